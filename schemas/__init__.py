@@ -1,0 +1,1 @@
+"""Requests, replies, events and settings, as pydantic models."""

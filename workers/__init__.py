@@ -1,0 +1,1 @@
+"""What takes time: reading, encoding, selecting and training."""
