@@ -1,0 +1,61 @@
+"""Types that many requests and replies share."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+MAX_NAME = 512
+"""Characters in an item id, a class name or an annotator."""
+
+T = TypeVar("T")
+
+
+def _digits(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _storable(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("holds a NUL character")
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_storable)]
+Word = Annotated[
+    str,
+    StringConstraints(min_length=1, max_length=MAX_NAME),
+    AfterValidator(_storable),
+    BeforeValidator(_digits, json_schema_input_type=str | int),
+]
+"""The caller's string, exactly as sent. A JSON integer is taken as its digits."""
+ClassName = Annotated[Word, AfterValidator(_not_blank)]
+Label = ClassName | list[ClassName]
+Slug = Annotated[str, StringConstraints(pattern=r"^[\w][\w.-]*$", max_length=100)]
+"""A name that stands in URLs."""
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+class Reply(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True, defer_build=True)
+
+
+class Paging(Request):
+    after: int | None = Field(None, ge=0, lt=2**63)
+    """The `next` of the page before."""
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Page(Reply, Generic[T]):
+    results: list[T]
+    next: str | None

@@ -1,0 +1,116 @@
+"""The `NEXTBATCH_*` settings."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from schemas.problem import Refusal
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="NEXTBATCH_", env_ignore_empty=True, use_attribute_docstrings=True, hide_input_in_errors=True
+    )
+
+    data_dir: Path = Path("nextbatch-data")
+    """Holds the SQLite database and the blobs by default, and always this host's scratch files."""
+    database_url: str = ""
+    """`postgresql://…`. Default: SQLite in the data folder."""
+    broker_url: str = ""
+    """`redis://…`. Default: `serve` starts an embedded broker."""
+    blob_url: str = ""
+    """`s3://bucket/prefix` or `file:///folder`. Default: `blobs` in the data folder."""
+    api_key: SecretStr | None = Field(None, min_length=1)
+    """The operator's key. Default: generated on the first start, shown once and kept for the local CLI."""
+    allow_hosts: Annotated[list[str], NoDecode] = []
+    """Comma-separated host names, addresses or CIDR ranges on private networks that may be called."""
+    public_url: str = ""
+    """Where other programs reach this server. Makes links in events absolute."""
+
+    text_model: str = "Xenova/all-MiniLM-L6-v2"
+    """The ONNX sentence embedding of new text pools: a Hugging Face name or a folder."""
+    image_model: str = "facebook/dinov2-small"
+    """The deep view of new image pools that ask for one: a Hugging Face name or a folder."""
+    first_sample: int = Field(15_000, ge=1)
+    """Texts of an upload that are encoded before it ends. The rest are encoded in the background."""
+
+    concurrency: int = Field(2, ge=1)
+    """Jobs that a worker host runs at once on each queue."""
+    threads: int = Field(default_factory=lambda: min(os.cpu_count() or 1, 4), ge=1)
+    """Threads for one job's arithmetic. Default: the number of cores, 4 at most."""
+    warm_bytes: int = Field(2 * 2**30, ge=0)
+    """Features that a worker process keeps mapped, beyond those of the pool in hand."""
+    max_waiters: int = Field(32, ge=0)
+    """Requests that may wait on `Prefer: wait` in one API process. Others get their 202 at once."""
+
+    lease_seconds: float = Field(15, gt=0)
+    """How long a worker may be silent before its job goes to another."""
+    max_attempts: int = Field(4, ge=1)
+    """Workers that may die on one job before it fails."""
+    job_seconds: float = Field(4 * 3600, gt=0)
+    """The deadline of one attempt at a job."""
+    retrain_delay: float = Field(1, ge=0)
+    """Seconds between a new label and the retraining that it sets off."""
+    purge_delay: float = Field(300, ge=0)
+    """Seconds between deleting an item and rewriting the array files that held it."""
+    delivery_seconds: float = Field(15, gt=0)
+    """The total deadline of one webhook attempt."""
+    retry_scale: float = Field(1, gt=0)
+    """Multiplies the waits between webhook attempts, which add up to three days."""
+    poll_seconds: float = Field(5, gt=0)
+    """How often an annotation tool is asked for new labels."""
+    keep_days: float = Field(30, gt=0)
+    """How long ended jobs and deliveries are kept."""
+    blob_grace_seconds: float = Field(24 * 3600, ge=0)
+    """How long users' unused files are kept. Must cover the longest job and the longest backup."""
+
+    max_body_bytes: int = 64 * 2**20
+    """A JSON body."""
+    max_file_bytes: int = 8 * 2**30
+    """An uploaded file, and its unpacked size."""
+    max_items: int = 10_000_000
+    """Items in a pool."""
+    max_columns: int = 16_384
+    """Columns in an item, over all its views."""
+    max_classes: int = 5_000
+    """Classes in a pool."""
+    max_batch: int = 10_000
+    """Items in a batch or a search result."""
+    max_data_bytes: int = 256 * 2**10
+    """An item's `data`, as JSON."""
+    max_data_depth: int = 32
+    """Nesting in an item's `data`."""
+    max_text_bytes: int = 2**20
+    """An item's text."""
+    max_image_bytes: int = 32 * 2**20
+    """One image file."""
+    max_image_pixels: int = 64_000_000
+    """Pixels in one image."""
+
+    @field_validator("allow_hosts", mode="before")
+    @classmethod
+    def _split(cls, value: Any) -> Any:
+        return value.lower().replace(",", " ").split() if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _default_to_data_dir(self) -> Self:
+        self.data_dir = self.data_dir.expanduser().resolve()
+        self.database_url = self.database_url or f"sqlite:///{self.data_dir / 'nextbatch.db'}"
+        self.blob_url = self.blob_url or (self.data_dir / "blobs").as_uri()
+        return self
+
+
+@cache
+def settings() -> Settings:
+    return Settings()
+
+
+def within_limit(name: str, amount: int, what: str, status: int = 422) -> None:
+    """Refuse an amount past the setting `name`. `what` completes the sentence "<what>: <amount>"."""
+    limit = getattr(settings(), name)
+    if amount > limit:
+        raise Refusal(f"{what}: {amount:,} is past the limit of {limit:,} (NEXTBATCH_{name.upper()}).", status)
