@@ -1,0 +1,1 @@
+"""Active learning: arrays in, arrays out, with no I/O and no framework."""

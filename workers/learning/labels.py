@@ -1,0 +1,53 @@
+"""What is known about a pool's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Row `rows[i]` has the classes `sets[codes[i]]`. Rows ascend; only a multi-label set may be empty."""
+
+    rows: np.ndarray
+    codes: np.ndarray
+    sets: Sequence[tuple[int, ...]]
+    multi_label: bool = False
+
+    @classmethod
+    def single(cls, rows: Sequence[int] | np.ndarray, y: Sequence[int] | np.ndarray) -> "Labels":
+        """One class a row; the rows may come in any order."""
+        positions, codes = np.asarray(rows, np.int64), np.asarray(y, np.int64)
+        order = np.argsort(positions)
+        return cls(positions[order], codes[order], [(c,) for c in range(codes.max(initial=-1) + 1)])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, index: np.ndarray) -> "Labels":
+        """The labels at ascending places in `rows`, or under a mask over them."""
+        return replace(self, rows=self.rows[index], codes=self.codes[index])
+
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The classes that some row has, ascending. Columns of `targets` and of all scores follow it."""
+        return np.unique(np.array([c for code in np.unique(self.codes) for c in self.sets[code]], np.int64))
+
+    @cached_property
+    def targets(self) -> sparse.csr_array:
+        """(labelled rows, len(classes)): 1 where the row has the class."""
+        used, inverse = np.unique(self.codes, return_inverse=True)
+        sets = [self.sets[code] for code in used]
+        columns = np.searchsorted(self.classes, [c for members in sets for c in members])
+        by_set = sparse.csr_array(
+            (np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, sets)])),
+            shape=(len(sets), len(self.classes)),
+        )
+        return by_set[inverse]
+
+    @property
+    def trainable(self) -> bool:
+        return len(self) > 0 if self.multi_label else len(self.classes) >= 2

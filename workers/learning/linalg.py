@@ -1,0 +1,52 @@
+"""The small pieces of linear algebra that features, models and strategies share."""
+
+import numpy as np
+
+TINY = 1e-12
+
+
+def squared_lengths(a: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, a)
+
+
+def unit(a: np.ndarray) -> np.ndarray:
+    """Rows scaled to length 1; a row of zeros stays."""
+    return a / np.sqrt(squared_lengths(a) + TINY)[:, None]
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(len(a), len(b)) squared Euclidean distances."""
+    d2 = a @ (-2 * b).T
+    d2 += squared_lengths(a)[:, None]
+    d2 += squared_lengths(b)
+    return np.maximum(d2, 0, out=d2)
+
+
+def gaussian(a: np.ndarray, b: np.ndarray, gamma: float) -> np.ndarray:
+    """(len(a), len(b)) values of exp(−γ d²)."""
+    d2 = squared_distances(a, b)
+    d2 *= -float(gamma)
+    return np.exp(d2, out=d2)
+
+
+def top_directions(a: np.ndarray, count: int) -> np.ndarray:
+    """(columns, ≤ count): the leading right singular vectors of `a`, without its null space; at least one."""
+    wide = a.shape[1] > len(a)
+    values, vectors = np.linalg.eigh((a @ a.T if wide else a.T @ a).astype(np.float64))
+    keep = int(np.clip(np.sum(values > 1e-7 * values[-1] + TINY), 1, count))
+    leading = vectors[:, ::-1][:, :keep].astype(np.float32)
+    return np.ascontiguousarray(unit(leading.T @ a).T if wide else leading)
+
+
+def inverse_root(gram: np.ndarray, floor: float = 1e-5) -> np.ndarray:
+    """T with Tᵀ gram T = I, over the eigenvalues above `floor` times the largest, the largest first."""
+    values, vectors = np.linalg.eigh(gram.astype(np.float64))
+    keep = np.flatnonzero(values >= floor * values[-1])[::-1]
+    return (vectors[:, keep] / np.sqrt(np.maximum(values[keep], TINY))).astype(np.float32)
+
+
+def spread_sample(n: int, size: int, seed: int = 0) -> np.ndarray:
+    """All of 0..n-1, or `size` of them at random, ascending."""
+    if n <= size:
+        return np.arange(n)
+    return np.sort(np.random.default_rng(seed).choice(n, size, replace=False))

@@ -1,0 +1,65 @@
+"""The models, and the one way from any of them to predictions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workers.learning.features import Features
+from workers.learning.labels import Labels
+from workers.learning.models import auto, graph
+from workers.learning.models.base import Model, margins
+from workers.learning.models.calibration import calibrate
+from workers.learning.rows import Progress, no_progress, spans
+
+MODELS: dict[str, Callable[[Features, Labels], Model]] = {
+    "auto": auto.fit,
+    "graph": graph.fit,
+}
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The i-th row asked for has the classes `sets[codes[i]]`.
+
+    `confidence` is the chance that this whole set is right; `margin` orders rows from doubtful to safe.
+    """
+
+    codes: np.ndarray
+    sets: Sequence[tuple[int, ...]]
+    confidence: np.ndarray
+    margin: np.ndarray
+    details: dict[str, Any]
+
+
+def predict(
+    kind: str,
+    features: Features,
+    labels: Labels,
+    rows: np.ndarray | None = None,
+    progress: Progress = no_progress,
+) -> Prediction:
+    """Train a model and apply it to the given rows, or to all. In a single-label pool a code is its class."""
+    if not labels.trainable:
+        raise ValueError("A model needs labels of two classes, or one label in a multi-label pool.")
+    model = MODELS[kind](features, labels)
+    confidence = calibrate(model.held_out(), labels)
+    n = len(features if rows is None else rows)
+    codes, margin = np.empty(n, np.int32), np.empty(n, np.float32)
+    sets = {} if labels.multi_label else {(c,): c for c in range(labels.classes[-1] + 1)}
+    for span in spans(n, 4096):
+        scores = model.scores(span if rows is None else rows[span])
+        margin[span] = margins(scores, labels.multi_label)
+        if labels.multi_label:
+            codes[span] = _set_codes(scores > 0.5, labels.classes, sets)
+        else:
+            codes[span] = labels.classes[scores.argmax(axis=1)]
+        progress(span.stop / n)
+    return Prediction(codes, list(sets), confidence(margin).astype(np.float32), margin, dict(model.details))
+
+
+def _set_codes(given: np.ndarray, classes: np.ndarray, sets: dict[tuple[int, ...], int]) -> np.ndarray:
+    """The code of each row of a mask over the classes; sets not seen before are added to `sets`."""
+    _, first, inverse = np.unique(np.packbits(given, axis=1), axis=0, return_index=True, return_inverse=True)
+    return np.array([sets.setdefault(tuple(classes[given[i]].tolist()), len(sets)) for i in first])[inverse]

@@ -1,0 +1,11 @@
+"""The `graph` model: ridge regression on features smoothed along the neighbour graph."""
+
+from workers.learning.features import Features
+from workers.learning.labels import Labels
+from workers.learning.models.ridge import Ridge, fit_ridge
+
+PENALTY = 0.05
+
+
+def fit(features: Features, labels: Labels) -> Ridge:
+    return fit_ridge(features.psi.__getitem__, labels, PENALTY)

@@ -1,0 +1,56 @@
+"""The labelling loop with a simulated annotator, who answers from known labels."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workers.learning.features import Features
+from workers.learning.labels import Labels
+from workers.learning.models import predict
+from workers.learning.strategies import Query, select
+
+
+@dataclass(frozen=True)
+class Round:
+    """The labels after a round, and the share of the pool whose label, given or predicted, is right."""
+
+    labels: Labels
+    accuracy: float
+
+
+def pool_accuracy(features: Features, truth: Labels, known: Labels, model: str = "auto") -> float:
+    """The share of the rows of `truth` that an export would get right."""
+    rest = truth.take(~np.isin(truth.rows, known.rows))
+    right = 0
+    if known.trainable and len(rest):
+        predicted = predict(model, features, known, rest.rows)
+        code_of = {frozenset(members): code for code, members in enumerate(predicted.sets)}
+        wanted = np.array([code_of.get(frozenset(members), -1) for members in truth.sets])
+        right = int(np.count_nonzero(predicted.codes == wanted[rest.codes]))
+    return (len(known) + right) / len(truth)
+
+
+def simulate(
+    features: Features,
+    truth: Labels,
+    strategy: str,
+    *,
+    rounds: int,
+    size: int,
+    seed: int = 0,
+    model: str = "auto",
+    options: Mapping[str, Any] | None = None,
+) -> Iterator[Round]:
+    """Start with no labels and yield each round, until `rounds` have run or the rows of `truth` run out."""
+    free = np.zeros(len(features), bool)
+    free[truth.rows] = True
+    known = truth.take(~free[truth.rows])
+    for number in range(rounds):
+        if not free.any():
+            return
+        query = Query(features, known, np.empty(0, np.int64), free, size, seed * rounds + number)
+        free[select(strategy, query, options or {}).rows] = False
+        known = truth.take(~free[truth.rows])
+        yield Round(known, pool_accuracy(features, truth, known, model))
