@@ -1,0 +1,241 @@
+"""Auto-labelling with a promise of precision, backed by an audit.
+
+Walk down the frozen predictions from the surest, and look only at the wrong ones. The audit is a random
+sample, so whether each of them is audited is a matter of chance alone, whatever the model. That bounds how
+many unaudited errors can come before the first audited one, before the second, and so on. `plan` fixes
+these bounds so that all of them hold together, except with probability `risk`. `certify` may then look at
+every cut of the order, and takes the longest whose bound keeps the promise.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy import stats
+
+POOL_RISK = 0.05
+_FIRST_RISK = 0.04
+_MOST_STEPS = 64
+_TAIL_SHARE = 0.125
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that must be fixed before an answer is seen. Rows index the arrays given to `plan`."""
+
+    precision: float
+    risk: float
+    order: np.ndarray
+    """Every row, surest first."""
+    frame: int
+    """Only this many of the surest rows can be auto-labelled."""
+    audit: np.ndarray
+    """The rows for people to label, shuffled."""
+    bounds: np.ndarray
+    """`bounds[e]`: the most unaudited errors in a cut that holds e audited ones."""
+
+    @property
+    def can_pass(self) -> bool:
+        """False when even a faultless audit would be too small to label anything."""
+        return len(self.bounds) > 0
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Plan":
+        return cls(
+            precision=float(arrays["precision"]),
+            risk=float(arrays["risk"]),
+            order=np.asarray(arrays["order"]),
+            frame=int(arrays["frame"]),
+            audit=np.asarray(arrays["audit"]),
+            bounds=np.asarray(arrays["bounds"]),
+        )
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """The share of all the frozen predictions that are right, with a 95% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rows: np.ndarray
+    """The rows to auto-label, surest first. None of them was audited."""
+    lower_bound: float | None
+    """Their precision is at least this, unless the run's risk came true. None without rows."""
+    coverage: float
+    """Their share of the rows that were not audited."""
+    accuracy: Accuracy
+    advice: str | None
+    """What to do next, when there are no rows."""
+
+
+def risk_for(spent: float) -> float:
+    """The risk that a pool's next run may take, given the sum of its earlier runs' risks.
+
+    Most pools have one run, so that one gets most of `POOL_RISK`. Each later run gets half of what is left.
+    """
+    return _FIRST_RISK if spent == 0 else max(POOL_RISK - spent, 0.0) / 2
+
+
+def plan(
+    margin: np.ndarray, confidence: np.ndarray, precision: float, audit_size: int, risk: float, seed: int
+) -> Plan:
+    """Draw the audit and fix the bounds. `margin` (n,) orders the predictions.
+
+    `confidence` (n,), the model's own chance of being right, only aims the audit: where it is wrong the run
+    labels fewer rows, and the promise still holds.
+    """
+    if not 0 < precision < 1:
+        raise ValueError(f"precision must lie between 0 and 1, not {precision}")
+    if len(margin) == 0 or audit_size < 1:
+        raise ValueError("an audit needs at least one item")
+    order = np.argsort(-margin, kind="stable")
+    audit_size = min(audit_size, len(order))
+    frame = _frame(confidence[order], precision, audit_size)
+    # A few audit rows come from beyond the frame, so that accuracy is known for the whole pool.
+    beyond = int(np.ceil(_TAIL_SHARE * audit_size)) if frame < len(order) else 0
+    bounds = _bounds(frame, audit_size - beyond, precision, risk)
+    if len(bounds) == 0 and beyond:
+        frame, beyond = len(order), 0
+        bounds = _bounds(frame, audit_size, precision, risk)
+    rng = np.random.default_rng(seed)
+    within = rng.choice(order[:frame], audit_size - beyond, replace=False)
+    audit = np.concatenate([within, rng.choice(order[frame:], beyond, replace=False)])
+    return Plan(precision, risk, order, frame, rng.permutation(audit), bounds)
+
+
+def smallest_audit(items: int, precision: float, risk: float) -> int | None:
+    """The smallest audit with which a faultless model passes; None if the items are too few for any."""
+    sizes = np.arange(1, items)
+    tolerated = _tolerated(items - sizes, precision)
+    # The chance that an audit of each size misses every one of `tolerated + 1` errors.
+    missed = stats.hypergeom.logpmf(0, items, tolerated + 1, sizes)
+    enough = sizes[missed < np.log(risk)] if risk > 0 else sizes[:0]
+    return int(enough[0]) if len(enough) else None
+
+
+def certify(plan: Plan, correct: np.ndarray) -> Outcome:
+    """Judge a finished audit. `correct[i]` is about `plan.audit[i]`; skipped or unanswered is False."""
+    correct = np.asarray(correct, dtype=bool)
+    if correct.shape != plan.audit.shape:
+        raise ValueError(f"the audit has {len(plan.audit)} items, but {correct.size} answers were given")
+    audited = np.isin(plan.order, plan.audit)
+    wrong = np.isin(plan.order, plan.audit[~correct])
+    accuracy = _accuracy(audited, wrong, plan.frame)
+
+    rest = np.flatnonzero(~audited[: plan.frame])
+    errors_seen = np.cumsum(wrong)[rest]
+    hidden = np.append(plan.bounds, len(plan.order))[np.minimum(errors_seen, len(plan.bounds))]
+    passing = np.flatnonzero(hidden <= _tolerated(np.arange(1, len(rest) + 1), plan.precision))
+    if len(passing) == 0:
+        return Outcome(plan.order[:0], None, 0.0, accuracy, _advice(plan, accuracy))
+    count = int(passing[-1]) + 1
+    return Outcome(
+        rows=plan.order[rest[:count]],
+        lower_bound=max(1 - float(hidden[count - 1]) / count, plan.precision),
+        coverage=count / (len(plan.order) - len(plan.audit)),
+        accuracy=accuracy,
+        advice=None,
+    )
+
+
+def _tolerated(count: np.ndarray | int, precision: float) -> np.ndarray:
+    """How many of `count` auto-labels may be wrong. The nudge undoes rounding in 1 − precision."""
+    return np.floor((1 - precision) * count + 1e-9).astype(np.int64)
+
+
+def _frame(confidence: np.ndarray, precision: float, audit_size: int) -> int:
+    """How many of the surest rows to audit: all, unless the model expects most of them to be unsafe."""
+    n = len(confidence)
+    expected_precision = np.cumsum(confidence, dtype=np.float64) / np.arange(1, n + 1)
+    safe = int(np.count_nonzero(expected_precision >= precision))
+    frame = max(int(1.5 * safe), n // 4, 3 * audit_size)
+    return frame if frame < 0.75 * n else n
+
+
+def _bounds(frame: int, sample: int, precision: float, risk: float) -> np.ndarray:
+    """The tightest bounds of a fixed shape that fail, all told, with probability `risk` at most.
+
+    A bound that the whole frame could not afford would never be used, so it is left out and costs no risk.
+    """
+    rest = frame - sample
+    most = _tolerated(rest, precision)
+    if rest == 0 or sample == 0 or risk <= 0:
+        return np.zeros(0, dtype=np.int64)
+    last = int(np.count_nonzero(stats.binom.cdf(np.arange(1, sample), sample, 1 - precision) <= risk))
+    errors = np.unique(np.linspace(0, last, _MOST_STEPS).round().astype(np.int64))
+    # Long cuts are worth most, so the bounds that they use get the larger part of the risk.
+    share = ((errors + 1) / (last + 1)) ** 2
+
+    def at(level: float) -> np.ndarray:
+        quantiles = stats.beta.isf(level * share, errors + 1, sample - errors)
+        bounds = np.maximum.accumulate(np.floor(rest * quantiles).astype(np.int64))
+        return bounds[bounds <= most]
+
+    low, high = -80.0, 0.0
+    best = np.zeros(0, dtype=np.int64)
+    for _ in range(24):
+        middle = (low + high) / 2
+        bounds = at(np.exp(middle))
+        if _failure_chance(frame, sample, errors[: len(bounds)], bounds) <= risk:
+            low, best = middle, bounds
+        else:
+            high = middle
+    return np.repeat(best, np.diff(errors[: len(best)], prepend=-1))
+
+
+def _failure_chance(frame: int, sample: int, errors: np.ndarray, bounds: np.ndarray) -> float:
+    """The chance that, for some j, at most errors[j] of the first errors[j] + bounds[j] + 1 are audited.
+
+    It is exact when the frame holds that many wrong predictions, and too high otherwise. Auditing each row
+    independently makes every step a convolution; conditioning on the total then gives a sample of fixed size.
+    """
+    if len(errors) == 0:
+        return 0.0
+    rate = sample / frame
+    counts = np.arange(errors[-1] + 1)
+    ends = errors + bounds + 1
+    steps = stats.binom.pmf(counts, np.diff(ends, prepend=0)[:, None], rate)
+    completes = stats.binom.pmf(sample - counts, frame - ends[:, None], rate)
+    unfailed, chance = (counts == 0).astype(np.float64), 0.0
+    for step, complete, seen in zip(steps, completes, errors, strict=True):
+        unfailed = np.convolve(unfailed, step)[: len(counts)]
+        chance += unfailed[: seen + 1] @ complete[: seen + 1]
+        unfailed[: seen + 1] = 0
+    return float(chance / stats.binom.pmf(sample, frame, rate))
+
+
+def _accuracy(audited: np.ndarray, wrong: np.ndarray, frame: int) -> Accuracy:
+    """Clopper-Pearson intervals within and beyond the frame, whose distances add in squares."""
+    estimate = below = above = 0.0
+    for part in (slice(frame), slice(frame, None)):
+        if asked := int(audited[part].sum()):
+            weight = len(audited[part]) / len(audited)
+            test = stats.binomtest(asked - int(wrong[part].sum()), asked)
+            interval = test.proportion_ci()
+            estimate += weight * test.statistic
+            below += (weight * (test.statistic - interval.low)) ** 2
+            above += (weight * (interval.high - test.statistic)) ** 2
+    return Accuracy(float(estimate), float(estimate - below**0.5), float(min(estimate + above**0.5, 1.0)))
+
+
+def _advice(plan: Plan, accuracy: Accuracy) -> str:
+    promise = f"{100 * plan.precision:g}%"
+    if len(plan.audit) == len(plan.order):
+        return "The audit covered every unlabelled item, so none is left to auto-label."
+    if not plan.can_pass or accuracy.estimate >= plan.precision:
+        return (
+            f"An audit of {len(plan.audit)} items was too small to show a precision of {promise}: "
+            "ask for a larger audit or a lower precision."
+        )
+    return (
+        f"The model was right on about {accuracy.estimate:.0%} of the items, and its surest predictions did "
+        f"not reach {promise}: label more batches before the next audit, or ask for a lower precision."
+    )
