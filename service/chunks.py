@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Label = str | list[str]
 
@@ -31,8 +34,8 @@ class Chunk:
     texts: Sequence[str] | None = None
     images: Sequence[str | bytes] | None = None
     """A URL, or the bytes of an image file."""
-    cells: dict[str, Sequence[Any]] = field(default_factory=dict)
-    """A table's feature columns, by name: each cell a float, a string or None."""
+    cells: dict[str, "pa.Array"] = field(default_factory=dict)
+    """A mixed table's feature columns: numbers as float64, categories as a dictionary, text as strings."""
     data: Sequence[Any] | None = None
     labels: Sequence[Label | None] | None = None
     votes: Sequence[Vote] = ()
