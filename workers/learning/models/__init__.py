@@ -8,7 +8,7 @@ import numpy as np
 
 from workers.learning.features import Features
 from workers.learning.labels import Labels
-from workers.learning.models import auto, graph
+from workers.learning.models import auto, graph, mred, mv_bmal, semal
 from workers.learning.models.base import Model, margins
 from workers.learning.models.calibration import calibrate
 from workers.learning.rows import Progress, no_progress, spans
@@ -16,6 +16,9 @@ from workers.learning.rows import Progress, no_progress, spans
 MODELS: dict[str, Callable[[Features, Labels], Model]] = {
     "auto": auto.fit,
     "graph": graph.fit,
+    "mred": mred.fit,
+    "mv-bmal": mv_bmal.fit,
+    "semal": semal.fit,
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from workers.learning.strategies import auto, margin, random
+from workers.learning.strategies import auto, margin, mred, mv_bmal, random, review
 from workers.learning.strategies.base import NoOptions, Query, Selection
 from workers.learning.strategies.copies import spare_copies
 
@@ -31,7 +31,10 @@ class Strategy:
 STRATEGIES: dict[str, Strategy] = {
     "auto": Strategy(auto.select),
     "margin": Strategy(margin.select, untrained="auto"),
+    "mred": Strategy(mred.select, mred.Options),
+    "mv-bmal": Strategy(mv_bmal.select, mv_bmal.Options, untrained="mred"),
     "random": Strategy(random.select),
+    "review": Strategy(review.select, relabels=True),
 }
 
 

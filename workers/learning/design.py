@@ -1,0 +1,70 @@
+"""Transductive experimental design: the rows whose labels would most reduce ridge regression's variance.
+
+Rows are given as p (n, m), whose kernel is ppᵀ. `covered` is the (m, m) Gram matrix of the rows that are
+already labelled or leased. Equation numbers are those of the MRED paper.
+"""
+
+import numpy as np
+
+from workers.learning.linalg import TINY, inverse_root, squared_lengths
+
+CONVEX_STEPS = 40
+
+
+def _conditioned(p: np.ndarray, covered: np.ndarray, ridge: float) -> np.ndarray:
+    """q, where qqᵀ = K − K[:, S] (K[S, S] + ridge · I)⁻¹ K[S, :] for the covered rows S."""
+    if not covered.any():
+        return p
+    return p @ inverse_root(np.eye(len(covered)) + covered / ridge, floor=0)
+
+
+def sequential(
+    p: np.ndarray, covered: np.ndarray, size: int, ridge: float, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Minimise equation 22 one pick at a time. Gives the picks' places and the mean variance that each removes.
+
+    With R the kernel conditioned on the picks so far, the next is the j of the largest
+    Σᵢ weightsᵢ Rᵢⱼ² / (Rⱼⱼ + ridge). Rounding errors add up, so ask for a few hundred picks a call.
+    """
+    q = _conditioned(p, covered, ridge)
+    scatter = q.T @ (q if weights is None else q * weights[:, None].astype(q.dtype))
+    reach = np.einsum("ij,ij->i", q @ scatter, q).astype(np.float64)
+    variance = squared_lengths(q).astype(np.float64)
+    removed = np.zeros((size, q.shape[1]), q.dtype)  # R = q (I − removedᵀ removed) qᵀ
+    places, gains = np.empty(size, np.int64), np.empty(size)
+    for t in range(size):
+        gain = np.maximum(reach, 0) / (np.maximum(variance, 0) + ridge)
+        gain[places[:t]] = -1
+        places[t] = j = gain.argmax()
+        gains[t] = gain[j] / len(q)
+
+        before = removed[:t]
+        a = q[j] - before @ q[j] @ before
+        a /= np.sqrt(max(a @ q[j], 0) + ridge)
+        b = scatter @ a
+        column, overlap = q @ a, q @ (b - before @ b @ before)
+        reach += column * (column * (a @ b) - 2 * overlap)
+        variance -= column**2
+        removed[t] = a
+    return places, gains
+
+
+def convex(
+    p: np.ndarray, covered: np.ndarray, size: int, ridge: float, sparsity: float | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Algorithm 1: the places of the `size` largest β, and those β. `sparsity` is λ.
+
+    Without it, λ moves at each step so that the weights add up to what `size` labels are worth, 1 / ridge each.
+    """
+    q = _conditioned(p, covered, ridge)
+    scatter = (q.T @ q).astype(np.float64)
+    # The paper starts from every α equal to 1, which equation 29 turns into these weights.
+    beta = np.full(len(q), np.sqrt(len(q) / sparsity) if sparsity else size / ridge / len(q))
+    for _ in range(CONVEX_STEPS):
+        scaled = q * np.sqrt(beta, dtype=q.dtype)[:, None]
+        inverse = np.linalg.inv(np.eye(len(scatter)) + scaled.T @ scaled)
+        use = np.einsum("ij,ij->i", q @ (inverse @ scatter @ inverse).astype(q.dtype), q)
+        beta *= np.sqrt(np.maximum(use, TINY))  # equations 27 and 29
+        beta *= 1 / np.sqrt(sparsity) if sparsity else size / ridge / beta.sum()
+    places = np.argsort(-beta, kind="stable")[:size]
+    return places, beta[places]

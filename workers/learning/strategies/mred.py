@@ -1,0 +1,69 @@
+"""The `mred` strategy, manifold regularised experimental design: the rows that best stand for the rest.
+
+It reads which rows are labelled, and never their labels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from workers.learning import design
+from workers.learning.linalg import spread_sample
+from workers.learning.models.mred import DEFAULT, Kernel, deformed
+from workers.learning.rows import spans
+from workers.learning.strategies.base import Query, Selection
+from workers.learning.strategies.limits import one_of, within
+
+_WORKING = 3000
+_PICKS_A_ROUND = 500
+_MOST_COVERED = 20_000
+
+
+@dataclass(frozen=True)
+class Options:
+    """`ridge` is the paper's γ₁, and `sparsity` its λ, which only the convex solver reads."""
+
+    kernel: str = DEFAULT.kind
+    solver: str = "sequential"
+    width: float = DEFAULT.width
+    degree: int = DEFAULT.degree
+    gamma: float = DEFAULT.gamma
+    neighbours: int = DEFAULT.neighbours
+    ridge: float = 0.1
+    sparsity: float | None = None
+
+    def __post_init__(self) -> None:
+        one_of("kernel", self.kernel, ("gaussian", "linear", "polynomial"))
+        one_of("solver", self.solver, ("sequential", "convex"))
+        within("width", self.width, 0.001, 1000)
+        within("degree", self.degree, 1, 5)
+        within("gamma", self.gamma, 0, 1000)
+        within("neighbours", self.neighbours, 1, 50)
+        within("ridge", self.ridge, 0.001, 1000)
+        if self.sparsity is not None:
+            within("sparsity", self.sparsity, 0.001, 10_000)
+
+
+def select(query: Query, options: Options) -> Selection:
+    kernel = Kernel(options.kernel, options.width, options.degree, options.gamma, options.neighbours)
+    p_of = deformed(query.features, kernel)
+    covered = query.covered
+    sample = p_of(covered[spread_sample(len(covered), _MOST_COVERED)])
+    gram = (sample.T @ sample).astype(np.float64) * (len(covered) / max(len(sample), 1))
+
+    free = query.free.copy()
+    rows, scores = np.empty(query.size, np.int64), np.empty(query.size)
+    # Each round draws its own working set, so that a large batch takes time in proportion to its size.
+    for span in spans(query.size, _PICKS_A_ROUND):
+        left = np.flatnonzero(free)
+        working = left[spread_sample(len(left), _WORKING, query.seed + span.start)]
+        p, size = p_of(working), span.stop - span.start
+        if options.solver == "convex":
+            places, scores[span] = design.convex(p, gram, size, options.ridge, options.sparsity)
+        else:
+            places, scores[span] = design.sequential(p, gram, size, options.ridge)
+        rows[span] = working[places]
+        free[rows[span]] = False
+        gram += p[places].T @ p[places]
+        query.progress(span.stop / query.size)
+    return Selection(rows, np.minimum.accumulate(scores), "mred")
