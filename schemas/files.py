@@ -9,7 +9,11 @@ from schemas.base import Request, Text
 
 
 def _split(value: Any) -> Any:
-    return next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True)) if isinstance(value, str) else value
+    return (
+        next(csv.reader([" ".join(value.splitlines())], skipinitialspace=True))
+        if isinstance(value, str)
+        else value
+    )
 
 
 Names = Annotated[list[Text], BeforeValidator(_split, json_schema_input_type=str)]

@@ -1,0 +1,1 @@
+"""Texts, images and the cells of tables to views."""

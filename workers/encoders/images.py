@@ -1,0 +1,162 @@
+"""Decoding an image, and its classic views: three of colour, two of texture and one of shape."""
+
+import io
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageOps
+from scipy import fft
+
+from schemas.problem import Refusal
+from schemas.settings import within_limit
+
+THUMBNAIL = 256
+_SIDE = 96
+"""The views are measured on a square of this many pixels, whatever the image's size."""
+_FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM"]
+"""Pillow knows more, and hands some of them to other programs."""
+
+# `decode` applies the setting instead, before any pixel is read.
+Image.MAX_IMAGE_PIXELS = None
+
+
+def decode(content: bytes) -> Image.Image:
+    """The image upright, in RGB over white, and with a shorter side of `THUMBNAIL` at most."""
+    within_limit("max_image_bytes", len(content), "Bytes in the image")
+    try:
+        with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+            within_limit("max_image_pixels", image.width * image.height, "Pixels in the image")
+            image.draft(None, (THUMBNAIL, THUMBNAIL))
+            ImageOps.exif_transpose(image, in_place=True)
+            return _small_rgb(image)
+    except Refusal:
+        raise
+    except Image.UnidentifiedImageError:
+        raise Refusal(f"The file is not an image in any of the formats {', '.join(_FORMATS)}.") from None
+    # Pillow's decoders report a damaged file through many classes of error.
+    except Exception as error:
+        raise Refusal(f"The image is damaged or cut short ({error}).") from None
+
+
+def _small_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Converting would clip deep greys to white. Scanners seldom use all 16 bits, so the image's own range is taken.
+        grey = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        image = Image.fromarray(((grey - grey.min()) * (255 / (np.ptp(grey) or 1))).astype(np.uint8))
+    image = image.convert("RGBA" if image.has_transparency_data else "RGB")
+    scale = min(THUMBNAIL / min(image.size), 16 * THUMBNAIL / max(image.size))
+    if scale < 1:
+        size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
+        image = image.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    return image
+
+
+def thumbnail_of(image: Image.Image) -> bytes:
+    small = image.copy()
+    small.info.clear()
+    small.thumbnail((THUMBNAIL, THUMBNAIL))
+    file = io.BytesIO()
+    small.save(file, "JPEG", quality=80)
+    return file.getvalue()
+
+
+def thumbnail(content: bytes) -> bytes:
+    return thumbnail_of(decode(content))
+
+
+def encode_image(content: bytes) -> dict[str, np.ndarray]:
+    return image_views(decode(content))
+
+
+def image_views(image: Image.Image) -> dict[str, np.ndarray]:
+    square = image.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR)
+    hsv = np.asarray(square.convert("HSV")).reshape(-1, 3).T
+    grey = np.asarray(square.convert("L"), np.float32) / 255
+    views = {
+        "colour_moments": _colour_moments(hsv),
+        "hsv_histogram": _hsv_histogram(hsv),
+        "correlogram": _correlogram(np.asarray(square)),
+        "gabor": _gabor(grey),
+        "wavelet": _wavelet(grey),
+        "edges": _edge_directions(grey),
+    }
+    return {name: view.astype(np.float32) for name, view in views.items()}
+
+
+def _colour_moments(hsv: np.ndarray) -> np.ndarray:
+    """Mean, deviation and skew of hue, saturation and value: 9 columns."""
+    channels = np.ascontiguousarray(hsv) / 255
+    mean = channels.mean(axis=1)
+    centred = channels - mean[:, None]
+    squared = centred * centred
+    return np.concatenate([mean, np.sqrt(squared.mean(axis=1)), np.cbrt((squared * centred).mean(axis=1))])
+
+
+def _hsv_histogram(hsv: np.ndarray) -> np.ndarray:
+    """8 hues × 3 saturations × 3 values: 72 columns. Roots, so that Euclidean distance is Hellinger's."""
+    hue, saturation, value = hsv.astype(np.intp)
+    # Red lies on both ends of the scale, and thus in the middle of the first bin.
+    bins = (hue + 16) % 256 // 32 * 9 + np.digitize(saturation, (32, 96)) * 3 + value * 3 // 256
+    return np.sqrt(np.bincount(bins, minlength=72) / len(bins))
+
+
+def _correlogram(rgb: np.ndarray) -> np.ndarray:
+    """For each of 4 × 4 × 4 colours, the chance that a pixel 1, 3, 5 or 7 away has it too: 64 columns."""
+    levels = rgb >> 6
+    colours = levels[..., 0] * 16 + levels[..., 1] * 4 + levels[..., 2]
+    alike = np.zeros(colours.shape, np.uint8)
+    for step in (1, 3, 5, 7):
+        alike[step:] += colours[step:] == colours[:-step]
+        alike[:, step:] += colours[:, step:] == colours[:, :-step]
+    counts = np.bincount(colours.ravel(), minlength=64)
+    # The added pixels keep a speck of colour from counting as much as a field of it.
+    return np.bincount(colours.ravel(), alike.ravel(), 64) / (8 * (counts + 20))
+
+
+@cache
+def _gabor_bank() -> np.ndarray:
+    """Log-Gabor transfer functions at 4 scales and 6 orientations, of shape (24, side, side)."""
+    across, down = np.meshgrid(fft.fftfreq(_SIDE), fft.fftfreq(_SIDE))
+    radius, angle = np.maximum(np.hypot(across, down), 1e-9), np.arctan2(down, across)
+    radial = np.exp(
+        -(np.log(radius * np.array([3, 6, 12, 24])[:, None, None]) ** 2) / (2 * np.log(0.65) ** 2)
+    )
+    turn = np.angle(np.exp(1j * (angle - np.arange(6)[:, None, None] * np.pi / 6)))
+    angular = np.exp(-(turn**2) / (2 * (np.pi / 9) ** 2))
+    return (radial[:, None] * angular).reshape(24, _SIDE, _SIDE).astype(np.float32)
+
+
+def _gabor(grey: np.ndarray) -> np.ndarray:
+    """Mean amplitude and root mean energy of each filter's response: 48 columns."""
+    responses = np.abs(fft.ifft2(fft.fft2(grey) * _gabor_bank(), overwrite_x=True))
+    return _strength(responses.reshape(24, -1))
+
+
+def _wavelet(grey: np.ndarray) -> np.ndarray:
+    """The same two moments of the four bands at each of five levels of a Haar transform: 40 columns."""
+    moments = []
+    for _ in range(5):
+        a, b, c, d = grey[::2, ::2], grey[::2, 1::2], grey[1::2, ::2], grey[1::2, 1::2]
+        grey = (a + b + c + d) / 4
+        bands = np.stack([grey - grey.mean(), (a - b + c - d) / 4, (a + b - c - d) / 4, (a - b - c + d) / 4])
+        moments.append(_strength(np.abs(bands).reshape(4, -1)))
+    return np.concatenate(moments)
+
+
+def _strength(amplitudes: np.ndarray) -> np.ndarray:
+    # Roots, or a few busy images would stand far from all the rest.
+    return np.sqrt(np.concatenate([amplitudes.mean(axis=1), np.sqrt((amplitudes * amplitudes).mean(axis=1))]))
+
+
+def _edge_directions(grey: np.ndarray) -> np.ndarray:
+    """The share of pixels on an edge in each of 18 directions, for faint and for strong edges: 36 columns."""
+    smooth_down, smooth_across = (
+        grey[:-2] + 2 * grey[1:-1] + grey[2:],
+        grey[:, :-2] + 2 * grey[:, 1:-1] + grey[:, 2:],
+    )
+    across, down = smooth_down[:, 2:] - smooth_down[:, :-2], smooth_across[2:] - smooth_across[:-2]
+    direction = np.rint(np.arctan2(down, across) * (18 / np.pi)).astype(np.intp) % 18
+    level = np.digitize(np.hypot(across, down), (0.1, 0.5))
+    return np.sqrt(np.bincount((level * 18 + direction).ravel(), minlength=54)[18:] / level.size)

@@ -1,0 +1,188 @@
+"""CSV, TSV and plain text files."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from schemas.files import FileOptions
+from schemas.problem import Refusal
+from workers.readers.encoding import encoding_of
+from workers.readers.grid import (
+    HEAD_ROWS,
+    Header,
+    extent,
+    find_header,
+    grid_batches,
+    is_number,
+    without_filler,
+)
+from workers.readers.names import expected
+from workers.readers.table import CHUNK_BYTES, Rows, Table, key, rows_per_chunk
+
+_DELIMITERS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
+"""In the order that settles a tie: a comma may be a decimal mark."""
+_SAMPLE = 2**21
+
+csv.field_size_limit(CHUNK_BYTES)
+
+
+@dataclass(frozen=True)
+class _Source:
+    path: Path
+    encoding: str
+    dialect: dict[str, Any] | None
+    """Arguments of `csv.reader`, or None when each line is one cell."""
+    header: Header
+
+
+def open_delimited(path: Path, suffix: str, options: FileOptions) -> Table:
+    encoding = encoding_of(path, options.encoding)
+    with path.open(encoding=encoding, newline="") as file:
+        sample = file.read(_SAMPLE) + file.readline(CHUNK_BYTES)
+    lines = list(islice(io.StringIO(sample.removeprefix("\ufeff"), newline=""), 20 * HEAD_ROWS))
+    delimiter = options.delimiter or _find_delimiter(lines, suffix, options)
+    report: dict[str, Any] = {"format": "tsv" if delimiter == "tab" else "csv", "encoding": encoding}
+    if delimiter:
+        dialect = _dialect(lines, delimiter, options)
+        header = find_header(_head(lines, dialect, options), options)
+        report["delimiter"] = delimiter
+    else:
+        dialect, report["format"] = None, "txt"
+        has_header = bool(lines) and key(lines[0]) in expected(options)
+        name = lines[0].strip() if has_header else "text"
+        header = Header([name], int(has_header) if options.header_row is None else options.header_row, [])
+    source = _Source(path, encoding, dialect, header)
+    is_numeric = delimiter not in (None, "space") and 2 * len(re.findall(r"\d", sample[-(2**15) :])) > 2**15
+    read = _quick_batches if is_numeric else _careful_batches
+    return Table(header.names, lambda: read(source), report | {"notes": header.notes}, is_sheet=True)
+
+
+def _head(lines: list[str], dialect: dict[str, Any], options: FileOptions) -> list[list[str]]:
+    return list(islice(_split(lines, dialect | {"strict": False}), HEAD_ROWS + (options.header_row or 0)))
+
+
+def _split(lines: Iterable[str], dialect: dict[str, Any] | None) -> Iterator[list[str]]:
+    if dialect is None:
+        return ([line.rstrip("\r\n")] if line.strip() else [] for line in lines)
+    return csv.reader(lines, **dialect)
+
+
+def _find_delimiter(lines: list[str], suffix: str, options: FileOptions) -> str | None:
+    """The delimiter that brings out usual names, or else even rows. None for a text file of plain lines."""
+    known = expected(options)
+    scores = {}
+    for name, delimiter in _DELIMITERS.items():
+        if lines and lines[0].strip('\r\n"') == f"sep={delimiter}":
+            return name
+        rows = [
+            row
+            for row in _head(lines, {"delimiter": delimiter, "skipinitialspace": True}, options)
+            if extent(row)
+        ]
+        width, count = Counter(map(len, rows)).most_common(1)[0] if rows else (0, 0)
+        names = max((sum(key(cell) in known for cell in row) for row in rows[:20] if len(row) > 1), default=0)
+        evenness = count / len(rows) if width > 1 else 0
+        is_matrix = width > 1 and all(is_number(cell) for row in rows[-3:] for cell in row if cell)
+        # Prose holds spaces and commas too, so those need more to show for them.
+        if name == "space":
+            names, plausible = 0, is_matrix
+        elif suffix == ".txt":
+            plausible = is_matrix or (evenness > 0.8 and (names or name == "tab")) or names > 1
+        else:
+            plausible = bool(names) or evenness > 0.5
+        if plausible:
+            scores[name] = (names, round(evenness, 1))
+    if scores:
+        return max(scores, key=scores.__getitem__)
+    return {".txt": None, ".tsv": "tab"}.get(suffix, ",")
+
+
+def _dialect(lines: list[str], name: str, options: FileOptions) -> dict[str, Any]:
+    delimiter = _DELIMITERS[name]
+    dialect: dict[str, Any] = {"delimiter": delimiter, "strict": True}
+    head = _head(lines, dialect, options)
+    # Spaces after the delimiter are layout only if the header has them too. Otherwise they are the text's own.
+    first = head[max(find_header(head, options).skip - 1, 0)] if name != "space" else []
+    if name == "space" or (len(first) > 1 and all(cell.startswith(" ") for cell in first[1:] if cell)):
+        dialect["skipinitialspace"] = True
+    if name == "tab":
+        # Many programs write TSV with no quoting at all, so that a quote is the text's own.
+        try:
+            list(csv.reader(lines, **dialect))
+        except csv.Error as error:
+            if "expected after" in str(error):
+                dialect["quoting"] = csv.QUOTE_NONE
+    return dialect
+
+
+def _careful_batches(source: _Source, done: int = 0) -> Iterator[Rows]:
+    """The rows after row `done`, by the standard library, which minds stray quotes and takes uneven rows."""
+    size = source.path.stat().st_size
+
+    def numbered(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        place = 0
+        try:
+            for place, row in enumerate(_split(lines, source.dialect), 1):
+                if place <= max(done, source.header.skip):
+                    continue
+                if len(source.header.names) == 1 and source.dialect and extent(row) > 1:
+                    row = [source.dialect["delimiter"].join(row)]
+                yield place, row
+        except csv.Error as error:
+            raise Refusal(
+                f"Row {place + 1} has a stray or unclosed quote ({error}). Put quotes around the whole cell, "
+                "and double those inside it."
+            ) from None
+
+    encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
+    with source.path.open(encoding=encoding, newline="") as file:
+        yield from grid_batches(numbered(file), source.header, lambda: file.buffer.tell() / size)
+
+
+def _quick_batches(source: _Source) -> Iterator[Rows]:
+    """The rows of a file that is mostly numbers, by Arrow for as long as they are even."""
+    assert source.dialect
+    header, width = source.header, len(source.header.names)
+    done, read, size = header.skip, 0, source.path.stat().st_size
+    with suppress(pa.ArrowInvalid):
+        reader = pyarrow.csv.open_csv(
+            source.path,
+            pyarrow.csv.ReadOptions(
+                skip_rows=header.skip,
+                autogenerate_column_names=True,
+                block_size=CHUNK_BYTES // 4,
+                encoding=source.encoding.removesuffix("-sig"),
+            ),
+            pyarrow.csv.ParseOptions(
+                source.dialect["delimiter"], newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(column_types={f"f{at}": pa.string() for at in range(width + 8)}),
+        )
+        for block in reader:
+            beyond = block.columns[width:]
+            if block.num_columns < width or any(
+                pc.max(pc.cast(column, pa.string())).as_py() for column in beyond
+            ):
+                break
+            step = rows_per_chunk(8 * width)
+            for start in range(0, len(block), step):
+                columns = block.slice(start, step).columns[:width]
+                places = np.arange(len(columns[0])) + done + 1
+                done += len(places)
+                read += (block.nbytes / len(block) - 3 * width) * len(places)
+                yield from without_filler(places, columns, header, min(read / size, 1))
+        else:
+            return
+    yield from _careful_batches(source, done)

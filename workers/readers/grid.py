@@ -1,0 +1,151 @@
+"""Finding the table in a grid of cells, such as a CSV file or a sheet: its header, and the rows that count."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from schemas.files import FileOptions
+from schemas.problem import Refusal
+from schemas.settings import within_limit
+from workers.readers.names import expected
+from workers.readers.table import Rows, batched, key, listed, quoted
+
+HEAD_ROWS = 100
+_NOT_FEATURES = 16
+"""Columns allowed beyond the limit on features: an id, a label, an index."""
+_NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    skip: int
+    """Rows before the first item."""
+    notes: list[str]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def check_width(columns: int) -> None:
+    if columns > _NOT_FEATURES:
+        within_limit(
+            "max_columns", columns - _NOT_FEATURES, f"Features in the file's {columns:,} columns, at least"
+        )
+
+
+def extent(row: Sequence[str]) -> int:
+    """Cells up to the last that holds anything."""
+    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
+
+
+def find_header(head: list[list[str]], options: FileOptions) -> Header:
+    if not any(map(extent, head)):
+        raise Refusal("The file is empty.")
+    if options.header_row is None:
+        at = _first_row(head, expected(options))
+        is_header = _is_header(head[at], head[at + 1 :], expected(options))
+    else:
+        at, is_header = max(options.header_row - 1, 0), options.header_row > 0
+    if is_header and (at >= len(head) or not extent(head[at])):
+        raise Refusal(f"Row {at + 1} is empty. Set header_row to the row that names the columns.")
+    notes = []
+    if any(map(extent, head[:at])):
+        notes.append(f"The table starts in row {at + 1}; what stands above it was left out.")
+    if is_header:
+        cells = head[at][: extent(head[at])]
+        names = [cell.strip() or f"Unnamed: {number}" for number, cell in enumerate(cells)]
+    else:
+        names = [f"column_{number + 1}" for number in range(max(map(extent, head[at:])))]
+        notes.append(
+            f"Row {at + 1} was read as an item, and the columns numbered. If it is a header, set header_row."
+        )
+    check_width(len(names))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise Refusal(f"Row {at + 1} names a column twice: {listed(twice)}. Rename or remove one.")
+    return Header(names, at + is_header, notes)
+
+
+def _first_row(head: list[list[str]], known: set[str]) -> int:
+    """The first row that is not a title, a comment or empty."""
+    counts = [sum(bool(cell.strip()) for cell in row) for row in head]
+    typical = median_high(count for count in counts if count)
+    hits = [sum(key(cell) in known for cell in row) for row in head[:20]]
+    wide = next(
+        (
+            at
+            for at, count in enumerate(counts)
+            if count and extent(head[at]) > typical / 2 and not head[at][0].startswith("# ")
+        ),
+        next(at for at, count in enumerate(counts) if count),
+    )
+    for at, count in enumerate(hits):
+        # Below a row that could be the header, one usual name may be no more than an item's value.
+        apart = at > 0 and not counts[at - 1]
+        if count >= 2 or (count and (at <= wide or apart or counts[at] > max(counts[:at]))):
+            return at
+    return wide
+
+
+def _is_header(row: list[str], below: list[list[str]], known: set[str]) -> bool:
+    if any(key(cell) in known for cell in row):
+        return True
+    cells = [cell.strip() for cell in row if cell.strip()]
+    numbers = [cell for cell in cells if is_number(cell)]
+    if len(numbers) > 1 and numbers == [str(number) for number in range(len(numbers))]:
+        return True  # As pandas names the columns of a bare matrix.
+    recurs = any(
+        cell.strip() and cell == other for item in below for cell, other in zip(row, item, strict=False)
+    )
+    repeated = row in below
+    is_sentence = len(cells) <= 2 and any(len(cell.split()) > 4 or "://" in cell for cell in cells)
+    return not (2 * len(numbers) >= len(cells) or (recurs and not repeated) or is_sentence)
+
+
+def grid_batches(
+    rows: Iterable[tuple[int, list[str]]], header: Header, fraction: Callable[[], float]
+) -> Iterator[Rows]:
+    """Batches from numbered rows. A short row ends in empty cells."""
+    width = len(header.names)
+    for batch in batched((row for row in rows if row[1]), lambda row: sum(map(len, row[1])) + 60 * width):
+        for place, row in batch:
+            if len(row) > width and (cells := extent(row)) > width:
+                raise Refusal(
+                    f"Row {place} has {cells} cells under {width} column names, the last being "
+                    f"{quoted(row[cells - 1])}. Name that column, or put quotes around a cell that holds the delimiter."
+                )
+            row[width:] = []
+            row.extend([""] * (width - len(row)))
+        columns = [pa.array(cells, pa.string()) for cells in zip(*(row for _, row in batch), strict=True)]
+        yield from without_filler(np.array([place for place, _ in batch]), columns, header, fraction())
+
+
+def without_filler(
+    places: np.ndarray, columns: list[pa.Array], header: Header, fraction: float
+) -> Iterator[Rows]:
+    """The rows, if any, that are neither empty nor the header again, as it stands in files that were joined."""
+    if len(columns) > 1:
+        filler = _rows_equal(columns, [""] * len(columns)) | _rows_equal(columns, header.names)
+        if filler.any():
+            places, columns = places[~filler], [column.filter(~filler) for column in columns]
+    if len(places):
+        yield Rows(places.tolist(), dict(zip(header.names, columns, strict=True)), fraction)
+
+
+def _rows_equal(columns: list[pa.Array], cells: list[str]) -> np.ndarray:
+    equal = np.ones(len(columns[0]), bool)
+    for column, cell in zip(columns, cells, strict=True):
+        trimmed = pc.utf8_trim(column, " \t\xa0\ufeff")
+        equal &= pc.equal(trimmed, "" if cell.startswith("Unnamed: ") else cell).to_numpy(
+            zero_copy_only=False
+        )
+        if not equal.any():
+            break
+    return equal

@@ -1,0 +1,266 @@
+"""Ids, labels and votes from the cells of a table."""
+
+import ast
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from schemas.files import FileOptions
+from service.chunks import Label, Vote
+from service.spreadsheet import unguard
+from workers.readers import label_studio
+from workers.readers.names import LIKELY_LABELS, is_unnamed, named, no_telling, usual
+from workers.readers.table import Rows, Table, filled, key, listed, quoted, spell, strings, values
+
+_YES = {"true", "yes", "y", "1", "x", "skip", "skipped"}
+_NO = {"false", "no", "n", "0", ""}
+_WHOLE = re.compile(r"-?\d+\.0")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a file writes its ids and labels."""
+
+    multi_label: bool
+    separator: str | None = None
+    origin: str | None = None
+    """`label-studio`, or our own `batch` sheet or `export`."""
+    is_sheet: bool = False
+    floated: bool = False
+    """Whole numbers are written 1.0, as pandas writes a column that has gaps."""
+
+    @property
+    def is_guarded(self) -> bool:
+        return self.is_sheet and self.origin in ("batch", "export")
+
+
+def origin_of(table: Table, head: Rows) -> str | None:
+    keys = {key(name): name for name in table.names}
+    if label_studio.is_export(table.names):
+        return "label-studio"
+    if {"id", "suggestion"} <= keys.keys() and keys.keys() & {"rank", "confidence"}:
+        return "batch"
+    if {"id", "label", "source"} <= keys.keys():
+        sources = {
+            str(cell).strip().lower() for cell in filled(head.columns[keys["source"]], len(head.places))
+        }
+        ours = {"human", "auto", "suggested", "none"}
+        # Without our other column, `source` may as well say who wrote the text.
+        if sources and sources <= ours and ("confidence" in keys or sources & {"suggested", "auto"}):
+            return "export"
+    return None
+
+
+def vote_roles(
+    table: Table,
+    head: Rows,
+    origin: str | None,
+    options: FileOptions,
+    taken: dict[str, str],
+    need_label: bool,
+) -> dict[str, str]:
+    """The columns that say which item got which label, from whom and when, by name."""
+    roles = {
+        named(table.names, given, f"{role}_column"): role
+        for role, given in (("id", options.id_column), ("label", options.label_column))
+        if given
+    }
+
+    def free() -> list[str]:
+        return [name for name in table.names if name not in roles and name not in taken]
+
+    roles |= {name: role for name, role in taken.items() if role in ("id", "label")}
+    if "id" not in roles.values() and (name := usual(free(), "id") or _named_index(free(), head)):
+        roles[name] = "id"
+    extras = {"annotator": "annotator", "skipped": "skipped"} if "id" in roles.values() else {}
+    if origin == "label-studio":
+        extras |= {"annotator": "annotator", "skipped": "skipped", "updated_at": "at"}
+        extras |= dict.fromkeys(label_studio.BOOKKEEPING, "ignored")
+    elif origin:
+        extras |= dict.fromkeys(["suggestion", "confidence", "rank", "score"], "ignored")
+        extras |= {"source": "source"} if origin == "export" else {}
+    if need_label and "at" not in extras.values():
+        extras["at"] = "at"
+    roles |= {name: extras[key(name)] for name in free() if key(name) in extras}
+    roles |= {name: "ignored" for name in free() if is_unnamed(name)}
+    if "label" not in roles.values() and (name := _find_label(table, free(), origin, need_label, roles)):
+        roles[name] = "label"
+    return roles | {name: "ignored" for name in table.controls or () if name not in roles}
+
+
+def _named_index(names: list[str], head: Rows) -> str | None:
+    """The index of a data frame, when it holds names rather than row numbers."""
+    for name in filter(is_unnamed, names):
+        cells = strings(head.columns[name]).to_pylist()
+        if all(cell and not cell.strip().isdigit() for cell in cells) and len(set(cells)) == len(cells):
+            return name
+    return None
+
+
+def _find_label(
+    table: Table, free: list[str], origin: str | None, needed: bool, roles: dict[str, str]
+) -> str | None:
+    candidates = free if table.controls is None else [name for name in table.controls if name in free]
+    if name := usual(candidates, "label"):
+        return name
+    if not needed and (origin != "label-studio" or table.controls == []):
+        return None
+    if table.controls is None:
+        content = [
+            name
+            for name in candidates
+            if any(usual([name], role) for role in ("id", "text", "image", "vector"))
+        ]
+        # A model's column, or a sheet's suggestion, must not pass for a person's labels by being the only one left.
+        guesses = [
+            name
+            for name in candidates
+            if re.search("suggest|predict|score|confidence|comment|note", key(name))
+        ]
+        candidates = [name for name in candidates if name not in content + guesses]
+        candidates = [name for name in candidates if key(name) in LIKELY_LABELS] or candidates
+    if len(candidates) == 1:
+        return candidates[0]
+    if not candidates and (not needed or "skipped" in roles.values()):
+        return None
+    raise no_telling("label", table.controls or table.names)
+
+
+def dialect_of(
+    table: Table, head: Rows, origin: str | None, label: str | None, options: FileOptions, multi_label: bool
+) -> Dialect:
+    cells = filled(head.columns[label], len(head.places)) if label and table.is_sheet and not origin else []
+    floated = table.is_sheet and not origin and all(_WHOLE.fullmatch(cell.strip()) for cell in cells)
+    return Dialect(multi_label, options.label_separator, origin, table.is_sheet, floated)
+
+
+def read_ids(rows: Rows, name: str, dialect: Dialect) -> list[str]:
+    ids = strings(rows.columns[name]).fill_null("").to_pylist()
+    if dialect.is_guarded:
+        ids = list(map(unguard, ids))
+    elif dialect.is_sheet:
+        ids = list(map(str.strip, ids))
+    if "" in ids:
+        raise rows.refusal(ids.index(""), name, "the id is empty. Fill it in, or remove the row.")
+    return ids
+
+
+def read_label_cells(rows: Rows, name: str, dialect: Dialect) -> list[Label | None]:
+    labels: list[Label | None] = []
+    seen: dict[str | None, Label | None] = {None: None}
+    for index, cell in enumerate(values(rows.columns[name])):
+        try:
+            if cell is not None and not isinstance(cell, str):
+                labels.append(_label(cell, dialect))
+                continue
+            if cell not in seen:
+                seen[cell] = _label(cell, dialect)
+            labels.append(seen[cell])
+        except ValueError as fault:
+            raise rows.refusal(index, name, str(fault)) from None
+    return labels
+
+
+def _label(cell: Any, dialect: Dialect) -> Label | None:
+    if isinstance(cell, bytes):
+        cell = cell.decode()
+    if isinstance(cell, str):
+        cell = (unguard(cell) if dialect.is_guarded else cell).strip()
+        cell = _unpack(
+            cell.removesuffix(".0") if dialect.floated and _WHOLE.fullmatch(cell) else cell, dialect
+        )
+    classes = list(dict.fromkeys(_classes(cell)))
+    if dialect.multi_label:
+        return classes if classes or cell == [] else None
+    if len(classes) > 1:
+        raise ValueError(
+            f"it holds several labels, {listed(classes)}. Keep one, or create the pool with multi_label."
+        )
+    return classes[0] if classes else None
+
+
+def _unpack(cell: str, dialect: Dialect) -> Any:
+    """The list that a cell spells out, or else the cell."""
+    is_ours = dialect.origin in ("batch", "export")
+    if cell.startswith(("[", '{"')) and (dialect.multi_label or (dialect.is_sheet and not is_ours)):
+        with suppress(ValueError):
+            return json.loads(cell)
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+            # NumPy prints no commas, and Python would join the strings.
+            return ast.literal_eval(re.sub(r"(?<=')\s+(?=')", ", ", cell))
+    if not dialect.multi_label or (dialect.origin == "label-studio" and not dialect.separator):
+        return cell
+    separator = dialect.separator or next((mark for mark in "|;," if mark in cell), None)
+    return cell.split(separator) if separator else cell
+
+
+def _classes(cell: Any) -> list[str]:
+    match cell:
+        case {"choices": inner} | {"rating": inner}:
+            return _classes(inner)
+        case {"taxonomy": list(paths)}:
+            return [" / ".join(_classes(path)) for path in paths]
+        case dict():
+            raise ValueError(
+                f"{quoted(spell(cell))} is not a class or a list of classes. Set label_column to another."
+            )
+        case list() | tuple():
+            return [name for part in cell for name in _classes(part)]
+    name = (spell(cell) or "").strip()
+    return [name] if name else []
+
+
+def read_labels_of(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[Label | None]:
+    """Each row's label, if a person gave it."""
+    if "label" not in by_role:
+        return [None] * len(rows.places)
+    labels = read_label_cells(rows, by_role["label"], dialect)
+    if "source" not in by_role:
+        return labels
+    sources = _words(rows, by_role["source"])
+    return [
+        label if source.lower() == "human" else None for label, source in zip(labels, sources, strict=True)
+    ]
+
+
+def read_votes(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[Vote]:
+    labels = read_labels_of(rows, by_role, dialect)
+    annotators, skips, times = (_words(rows, by_role.get(role)) for role in ("annotator", "skipped", "at"))
+    votes = []
+    for index, id_ in enumerate(read_ids(rows, by_role["id"], dialect)):
+        skip, label = skips[index].lower(), labels[index]
+        if skip not in _YES and skip not in _NO:
+            raise rows.refusal(index, by_role["skipped"], f"{quoted(skips[index])} is neither yes nor no.")
+        # Label Studio keeps what was on the screen with a skip. In any other file, both is a slip.
+        if skip in _YES and label is not None and dialect.origin != "label-studio":
+            raise rows.refusal(index, by_role["skipped"], "the row is both labelled and skipped. Clear one.")
+        if skip in _YES or label is not None:
+            try:
+                at = _seconds(times[index])
+            except ValueError:
+                raise rows.refusal(
+                    index, by_role["at"], f"{quoted(times[index])} is not an ISO 8601 time."
+                ) from None
+            annotator = unguard(annotators[index]) if dialect.is_guarded else annotators[index]
+            votes.append(
+                Vote(id_, None, "skip", annotator, at)
+                if skip in _YES
+                else Vote(id_, label, "label", annotator, at)
+            )
+    return votes
+
+
+def _words(rows: Rows, name: str | None) -> list[str]:
+    if name is None:
+        return [""] * len(rows.places)
+    return [cell.strip() for cell in strings(rows.columns[name]).fill_null("").to_pylist()]
+
+
+def _seconds(cell: str) -> float | None:
+    if not cell or re.fullmatch(r"\d{9,10}(\.\d+)?", cell):
+        return float(cell) if cell else None
+    moment = datetime.fromisoformat(cell)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,60 @@
+"""The usual names of columns, and finding a column by them or by an option."""
+
+import re
+from collections.abc import Sequence
+
+from schemas.files import FileOptions
+from schemas.problem import Refusal
+from workers.readers.table import key, listed, quoted
+
+# Within a role, an earlier group wins, and two columns of one group leave no telling.
+USUAL = {
+    "id": ["id", "ids item_id", "uid uuid guid external_id sample_id doc_id document_id row_id record_id"],
+    "label": ["label", "labels", "class classes class_name class_label label_name target"],
+    "text": [
+        "text",
+        "texts sentence content body message review review_text tweet utterance document question full_text",
+    ],
+    "image": ["image", "images image_url img img_url photo photo_url picture"],
+    "vector": ["vector", "vectors embedding embeddings"],
+}
+LIKELY_LABELS = "category categories intent sentiment tag tags topic topics choice annotation y".split()  # noqa: SIM905
+"""Labels in a file of labels, but as often a feature or metadata in a file of items."""
+
+_INDEX = re.compile(r"unnamed:_\d+(\.\d+)?|_index_level_\d+_|index|level_0")
+
+
+def is_unnamed(name: str) -> bool:
+    """A column without a header, or the index of a data frame under any name that pandas gives it."""
+    return bool(_INDEX.fullmatch(key(name)))
+
+
+def expected(options: FileOptions) -> set[str]:
+    """Cells that mark a row as the header."""
+    given = (value for option, value in options if option.endswith("_column") and value)
+    return {name for groups in USUAL.values() for group in groups for name in group.split()} | set(
+        map(key, given)
+    )
+
+
+def named(names: Sequence[str], wanted: str, option: str) -> str:
+    if wanted in names:
+        return wanted
+    for name in names:
+        if key(name) == key(wanted):
+            return name
+    raise Refusal(f"{option} names {quoted(wanted)}, which the file lacks. It has {listed(names)}.")
+
+
+def usual(names: Sequence[str], role: str) -> str | None:
+    for group in USUAL[role]:
+        found = [name for name in names if key(name) in group.split()]
+        if len(found) > 1:
+            raise no_telling(role, found)
+        if found:
+            return found[0]
+    return None
+
+
+def no_telling(role: str, names: Sequence[str]) -> Refusal:
+    return Refusal(f"There is no telling which column is the {role}, of {listed(names)}. Set {role}_column.")

@@ -1,0 +1,165 @@
+"""JSON and JSON Lines files."""
+
+import codecs
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import ijson
+
+from schemas.files import FileOptions
+from schemas.problem import Refusal
+from schemas.settings import within_limit
+from workers.readers import label_studio
+from workers.readers.encoding import encoding_of
+from workers.readers.grid import check_width
+from workers.readers.table import CHUNK_BYTES, Rows, Table, batched, key, listed
+
+_LISTS = ("items", "labels", "results", "tasks", "records", "rows", "data")
+"""Keys under which an object may hold the list."""
+
+Record = tuple[int, Any, int]
+"""Its row, its value, and about how many bytes it took in the file."""
+
+
+def open_records(path: Path, options: FileOptions) -> Table:
+    encoding = encoding_of(path, options.encoding)
+    decoding = "utf-8-sig" if encoding == "utf-8" else encoding
+    is_lines = _is_lines(path, decoding)
+    read = _lines if is_lines else _streamed if path.stat().st_size > CHUNK_BYTES else _loaded
+    report: dict[str, Any] = {"format": "jsonl" if is_lines else "json", "encoding": encoding, "notes": []}
+    size = path.stat().st_size
+
+    def objects() -> Iterator[Record]:
+        return ((place, _as_object(place, value), taken) for place, value, taken in read(path, decoding))
+
+    first = next(objects(), None)
+    if first is None:
+        raise Refusal("The file holds no rows.")
+    if not label_studio.is_task(first[1]):
+        return _table(objects, size, report)
+    export = label_studio.Export()
+    table = _table(lambda: export.rows(objects()), size, report)
+    report["notes"] += export.notes()
+    return replace(table, controls=list(export.controls))
+
+
+def _table(objects: Callable[[], Iterator[Record]], size: int, report: dict[str, Any]) -> Table:
+    # Any row may bring a new key, such as the first label.
+    spellings: dict[str, str] = {}
+    names: dict[str, str] = {}
+    for count, (_, record, _) in enumerate(objects(), 1):
+        if not record.keys() <= spellings.keys():
+            for name in record:
+                first = names.setdefault(key(name), name)
+                spellings.setdefault(name, name if first in record else first)
+            check_width(len(spellings))
+        if count % 100_000 == 0:
+            within_limit("max_items", count, "Rows in the file, at least")
+    columns = list(dict.fromkeys(spellings.values()))
+
+    def batches() -> Iterator[Rows]:
+        read = 0
+        # Parsed JSON takes several times the memory of its text.
+        for batch in batched(objects(), lambda record: 4 * record[2] + 8 * len(columns)):
+            places, records, taken = zip(*batch, strict=True)
+            if len(columns) < len(spellings):
+                records = tuple(
+                    {spellings[name]: value for name, value in record.items()} for record in records
+                )
+            read += sum(taken)
+            yield Rows(
+                places,
+                {name: [record.get(name) for record in records] for name in columns},
+                min(read / size, 1),
+            )
+
+    return Table(columns, batches, report)
+
+
+def _as_object(place: int, value: Any) -> dict[str, Any]:
+    match value:
+        case dict():
+            return value
+        case str():
+            return {"text": value}
+        case [int() | float(), *_]:
+            return {"vector": value}
+    raise Refusal(f'Row {place} is not an object such as {{"id": "a", "text": "…"}}, a text or a vector.')
+
+
+def _is_lines(path: Path, encoding: str) -> bool:
+    """Whether the first line is a whole row, whatever the file is called."""
+    with path.open(encoding=encoding) as file:
+        lines = (line for line in iter(lambda: file.readline(CHUNK_BYTES), "") if line.strip())
+        first, second = next(lines, ""), next(lines, "")
+    try:
+        value = json.loads(first)
+    except ValueError:
+        return first.startswith("{") and second.startswith("{")
+    return bool(second) or (isinstance(value, dict) and _list_in(value) is None)
+
+
+def _list_in(document: dict[str, Any]) -> list[Any] | None:
+    if {"id", "text", "vector", "views", "image"} & document.keys():
+        return None
+    return next((document[name] for name in _LISTS if isinstance(document.get(name), list)), None)
+
+
+def _parse(text: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise Refusal(f"Line {line}, character {error.colno}, is not valid JSON: {error.msg}.") from None
+
+
+def _lines(path: Path, encoding: str) -> Iterator[Record]:
+    with path.open(encoding=encoding) as file:
+        for place, line in enumerate(iter(lambda: file.readline(2 * CHUNK_BYTES), ""), 1):
+            if len(line) == 2 * CHUNK_BYTES:
+                raise Refusal(f"Line {place} is longer than {len(line):,} characters. Write one item a line.")
+            if text := line.lstrip("\ufeff").rstrip():
+                yield place, _parse(text, place), len(line)
+
+
+def _loaded(path: Path, encoding: str) -> Iterator[Record]:
+    """A small document, by the standard library, which also takes the NaN that Python writes for a gap."""
+    text = path.read_text(encoding)
+    document = _parse(text)
+    if isinstance(document, dict):
+        rows = _list_in(document)
+        if rows is None and not {"id", "text", "vector", "views", "image", "data"} & document.keys():
+            raise _no_list(list(document))
+        document = [document] if rows is None else rows
+    if not isinstance(document, list):
+        raise _no_list([])
+    return ((place, value, len(text) // len(document)) for place, value in enumerate(document, 1))
+
+
+def _streamed(path: Path, encoding: str) -> Iterator[Record]:
+    def as_utf8(file: IO[bytes]) -> Any:
+        return codecs.EncodedFile(file, "utf-8", encoding)  # type: ignore[arg-type]
+
+    wanted = {"", *_LISTS}
+    try:
+        with path.open("rb") as file:
+            events = ijson.parse(as_utf8(file))
+            prefix = next((at for at, event, _ in events if event == "start_array" and at in wanted), None)
+            if prefix is None:
+                raise _no_list([])
+            before = file.seek(0)
+            for place, value in enumerate(
+                ijson.items(as_utf8(file), f"{prefix}.item".lstrip("."), use_float=True), 1
+            ):
+                yield place, value, file.tell() - before
+                before = file.tell()
+    except ijson.JSONError as error:
+        raise Refusal(f"The file is not valid JSON: {' '.join(str(error).split())}") from None
+
+
+def _no_list(keys: list[str]) -> Refusal:
+    found = f" It has the keys {listed(keys)}." if keys else ""
+    return Refusal(f'The file must hold a list of rows, bare or under "items" or "labels".{found}')

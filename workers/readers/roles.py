@@ -1,0 +1,209 @@
+"""Deciding what each column of a table of items is for."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from schemas.files import ItemFileOptions
+from schemas.problem import Refusal
+from workers.readers.grid import is_number
+from workers.readers.labels import vote_roles
+from workers.readers.names import LIKELY_LABELS, named, no_telling, usual
+from workers.readers.numbers import Notation, decimal_mark
+from workers.readers.survey import survey
+from workers.readers.table import Rows, Table, filled, key, listed, quoted, spell
+
+FEATURES = ("number", "date", "category", "prose")
+_VECTOR = re.compile(r"\s*(array\()?\[\s*(np\.\w+\()?[+-]?[\d.]+([eE][+-]?\d+)?\)?[\s,]+[^\]]")
+
+
+@dataclass(frozen=True)
+class Plan:
+    roles: dict[str, str]
+    """By column, with the features in the pool's order."""
+    notation: Notation
+    fill: dict[str, float]
+    """What stands in for a gap, for a table of nothing but numbers, which is read as one vector an item."""
+    spelling: dict[str, str]
+    """The pool's name for a column that this file spells another way."""
+
+    def having(self, *roles: str) -> list[str]:
+        return [name for name, role in self.roles.items() if role in roles]
+
+
+def _is_content(role: str) -> bool:
+    return role in ("text", "image", "views") or role.startswith("view:")
+
+
+def plan_columns(
+    table: Table, head: Rows, origin: str | None, options: ItemFileOptions, like: dict[str, Any]
+) -> Plan:
+    notes = table.report["notes"]
+    roles = {named(table.names, name, "ignore_columns"): "ignored" for name in options.ignore_columns}
+    for option, role in (
+        ("text_column", "text"),
+        ("image_column", "image"),
+        ("vector_column", "view:vector"),
+    ):
+        if given := getattr(options, option):
+            roles[named(table.names, given, option)] = role
+    categories = [named(table.names, name, "category_columns") for name in options.category_columns]
+    chosen = [named(table.names, name, "feature_columns") for name in options.feature_columns]
+    spelling = _inherit(table, roles, like.get("columns", {}), options)
+    roles |= vote_roles(
+        table, head, origin, options, dict.fromkeys(chosen + categories, "feature") | roles, need_label=False
+    )
+    free = [name for name in table.names if name not in roles]
+    if not spelling:
+        roles |= _content(
+            [name for name in free if name not in chosen + categories], head, roles, bool(chosen)
+        )
+    free = [name for name in table.names if name not in roles]
+    has_content = any(map(_is_content, roles.values()))
+    asked = [name for name in free if name in chosen + categories]
+    candidates = (
+        [] if spelling else asked if has_content or chosen else [name for name in free if name != "data"]
+    )
+
+    numeric = candidates + [name for name, role in roles.items() if role == "number"]
+    mark = options.decimal or decimal_mark(head.columns[name] for name in numeric)
+    notation = Notation(
+        mark or ("," if table.report.get("delimiter") == ";" and _has_commas(head, numeric) else None),
+        tuple(options.missing_values),
+    )
+    evidence = survey(table, [name for name in candidates if name not in categories], notation)
+    found = {name: "category" if name in categories else evidence[name].role() for name in candidates}
+    if not has_content and not asked and not spelling:
+        found = _settle_text(found, table, notes)
+    if unfit := [name for name, role in found.items() if role in ("name", "empty")]:
+        notes.append(f"Columns that are empty, or differ in every row, are not features: {listed(unfit)}.")
+    roles |= {name: role for name, role in found.items() if name not in unfit}
+    if not any(_is_content(role) or role in FEATURES for role in roles.values()):
+        raise Refusal(
+            f"There is nothing to learn from in the columns {listed(table.names)}. Set text_column, image_column, "
+            "vector_column or feature_columns. If these are labels for items already added, upload them as labels."
+        )
+    rest = [name for name in table.names if name not in roles]
+    roles |= dict.fromkeys(rest, "data")
+    if kept := [name for name in rest if name not in unfit and name != "data"]:
+        notes.append(
+            f"Kept in data, and not learnt from: {listed(kept)}. To learn from them, set feature_columns in the pool's first file."
+        )
+    if "label" not in roles.values() and (likely := [name for name in roles if key(name) in LIKELY_LABELS]):
+        notes.append(f"No column was read as labels. If {quoted(likely[0])} holds them, set label_column.")
+
+    if spelling:
+        fill = {
+            name: like["fill"][first] for name, first in spelling.items() if first in like.get("fill", ())
+        }
+    elif {role for role in roles.values() if role in FEATURES or _is_content(role)} == {"number"}:
+        fill = {name: evidence[name].mean for name, role in roles.items() if role == "number"}
+    else:
+        fill = {}
+    return Plan(roles, notation, fill, spelling)
+
+
+def _has_commas(head: Rows, names: list[str]) -> bool:
+    return any(
+        "," in str(cell) and is_number(str(cell))
+        for name in names
+        for cell in filled(head.columns[name], 200)
+    )
+
+
+def _inherit(
+    table: Table, roles: dict[str, str], earlier: dict[str, str], options: ItemFileOptions
+) -> dict[str, str]:
+    """Give columns the roles they had in the pool's first file. Returns their names there, if that settles the features."""
+    here = {key(name): name for name in table.names}
+
+    def find(name: str) -> str | None:
+        return name if name in table.names else here.get(key(name))
+
+    given = {role for role in ("id", "label") if getattr(options, f"{role}_column")} | set(roles.values())
+    for first, role in earlier.items():
+        if role in ("id", "label") and role not in given and (name := find(first)) and name not in roles:
+            roles[name] = role
+    wanted = {
+        first: role
+        for first, role in earlier.items()
+        if role in FEATURES or (_is_content(role) and role not in given)
+    }
+    lacking = [first for first in wanted if not find(first)]
+    if lacking:
+        kinds = set(wanted.values())
+        # The same text may come under another usual name, and a table of numbers as a column of vectors.
+        if kinds.isdisjoint(FEATURES) or (
+            kinds == {"number"} and ("view:vector" in given or usual(table.names, "vector"))
+        ):
+            return {}
+        raise Refusal(
+            f"The file lacks columns that the pool's first file had: {listed(lacking)}. It has {listed(table.names)}."
+        )
+    spelling = {find(first) or first: first for first in wanted}
+    roles |= {name: wanted[first] for name, first in spelling.items()}
+    return spelling
+
+
+def _content(names: list[str], head: Rows, roles: dict[str, str], has_features: bool) -> dict[str, str]:
+    """The columns that hold an item's text, image or vectors, by their names and first cells."""
+    first = {name: next(iter(filled(head.columns[name], 1)), None) for name in names}
+    found: dict[str, str] = {}
+    given = set(roles.values())
+    if "view:vector" not in given:
+        vectors = [name for name in names if _is_vector(first[name])]
+        main = usual([name for name in names if not _is_scalar(first[name])], "vector")
+        if not main and (given & {"text", "image"} or usual(names, "text")):
+            # Beside a text, a list of numbers under any other name is as likely token ids or a box.
+            vectors = [name for name in vectors if name.startswith("view_")]
+        if not main and len(vectors) == 1 and not vectors[0].startswith("view_"):
+            main = vectors[0]
+        found |= {
+            name: f"view:{name.removeprefix('view_')}"
+            for name in vectors
+            if not main or name.startswith("view_")
+        }
+        found |= {main: "view:vector"} if main else {}
+        found |= {name: "views" for name in names if key(name) == "views" and isinstance(first[name], dict)}
+    if given & {"text", "image"}:
+        return found
+    rest = [name for name in names if name not in found]
+    # A column called `content` or `question` may as well hold a measure or a number in a list.
+    wordy = [name for name in rest if key(name) == "text" or not _is_scalar(first[name])]
+    if text := usual(wordy, "text"):
+        found[text] = "text"
+    pictures = [name for name in rest if _is_image(first[name])]
+    if (image := usual(pictures, "image")) and (not text or has_features or first[text] is None):
+        found = {name: role for name, role in found.items() if name != text} | {image: "image"}
+    return found
+
+
+def _is_scalar(cell: Any) -> bool:
+    return isinstance(cell, int | float) or (isinstance(cell, str) and is_number(cell))
+
+
+def _is_vector(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return bool(cell) and all(isinstance(number, int | float) for number in cell)
+    return isinstance(cell, str) and bool(_VECTOR.match(cell))
+
+
+def _is_image(cell: Any) -> bool:
+    if isinstance(cell, dict):
+        return "bytes" in cell
+    return isinstance(cell, bytes) or (spell(cell) or "").strip().lower().startswith(
+        ("http://", "https://", "data:", "/data/")
+    )
+
+
+def _settle_text(found: dict[str, str], table: Table, notes: list[str]) -> dict[str, str]:
+    """With no numbers to make it a table, a file is about its one column of prose."""
+    if "number" in found.values():
+        return found
+    prose = [name for name, role in found.items() if role == "prose"]
+    if len(prose) > 1:
+        raise Refusal(f"{no_telling('text', table.names)} To learn from several, set feature_columns.")
+    if not prose or list(found.values()).count("category") > 2:
+        return found
+    notes.append(f"{quoted(prose[0])} was read as the text. Set text_column for another.")
+    return {prose[0]: "text"}

@@ -1,0 +1,122 @@
+"""What every tabular format is opened as: named columns that can be read in batches, more than once."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from schemas.problem import Refusal
+
+CHUNK_ROWS = 10_000
+CHUNK_BYTES = 32 * 2**20
+
+T = TypeVar("T")
+Column = pa.Array | list[Any]
+"""A list holds JSON values, which need not share a type."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    places: Sequence[int]
+    columns: dict[str, Column]
+    fraction: float
+    """How much of the file has been read."""
+
+    def refusal(self, index: int, name: str, fault: str) -> Refusal:
+        return Refusal(f"Row {self.places[index]}, column {quoted(name)}: {fault}")
+
+
+@dataclass(frozen=True)
+class Table:
+    names: list[str]
+    batches: Callable[[], Iterator[Rows]]
+    report: dict[str, Any]
+    is_sheet: bool = False
+    """People type into it, so spaces around an id mean nothing."""
+    controls: list[str] | None = None
+    """The columns that hold annotators' choices, where the format tells."""
+
+    def head(self) -> Rows:
+        head = next(self.batches(), None)
+        if head is None:
+            raise Refusal(f"The file has the columns {listed(self.names)}, but no rows.")
+        return head
+
+
+def batched(things: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """Lists of at most a chunk's rows, and about its bytes."""
+    batch: list[T] = []
+    total = 0
+    for thing in things:
+        batch.append(thing)
+        total += size(thing)
+        if len(batch) == CHUNK_ROWS or total >= CHUNK_BYTES:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch
+
+
+def rows_per_chunk(row_bytes: float) -> int:
+    return max(1, min(CHUNK_ROWS, int(CHUNK_BYTES / max(row_bytes, 1))))
+
+
+def key(name: str) -> str:
+    """A column's name, however it was capitalised and spaced."""
+    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").replace("\u200b", "").strip().casefold())
+
+
+def quoted(value: Any) -> str:
+    text = str(value)
+    return f'"{text[:60]}…"' if len(text) > 60 else f'"{text}"'
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + more
+
+
+def spell(value: Any) -> str | None:
+    """A typed cell as a person would write it: 1.0 is `1`, and NaN is a gap."""
+    match value:
+        case None | str():
+            return value
+        case float() if math.isnan(value):
+            return None
+        case float() if value.is_integer() and abs(value) < 2**53:
+            return str(int(value))
+        case datetime() if value.time() == time() and not value.tzinfo:
+            return value.date().isoformat()
+        case date() | time():
+            return value.isoformat()
+        case list() | dict():
+            return json.dumps(value, ensure_ascii=False, default=str)
+        case bytes():
+            return value.decode()
+    return str(value)
+
+
+def values(column: Column) -> list[Any]:
+    return column if isinstance(column, list) else column.to_pylist()
+
+
+def strings(column: Column) -> pa.Array:
+    if isinstance(column, pa.Array) and (pa.types.is_string(column.type) or pa.types.is_integer(column.type)):
+        return pc.cast(column, pa.string())
+    return pa.array([spell(value) for value in values(column)], pa.string())
+
+
+def filled(column: Column, most: int) -> list[Any]:
+    """The first cells that are not empty."""
+    if isinstance(column, pa.Array):
+        column = column.drop_null()
+        if pa.types.is_string(column.type):
+            column = column.filter(pc.not_equal(pc.utf8_trim_whitespace(column), ""))
+        column = column[:most].to_pylist()
+    return [cell for cell in column if cell not in (None, "") and cell == cell][:most]
