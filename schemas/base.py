@@ -56,6 +56,8 @@ class Paging(Request):
     limit: int = Field(100, ge=1, le=1000)
 
 
-class Page(Reply, Generic[T]):
+class Page(BaseModel, Generic[T]):
+    model_config = ConfigDict(defer_build=True)
+
     results: list[T]
     next: str | None

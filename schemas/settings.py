@@ -13,7 +13,10 @@ from schemas.problem import Refusal
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="NEXTBATCH_", env_ignore_empty=True, use_attribute_docstrings=True, hide_input_in_errors=True
+        env_prefix="NEXTBATCH_",
+        env_ignore_empty=True,
+        use_attribute_docstrings=True,
+        hide_input_in_errors=True,
     )
 
     data_dir: Path = Path("nextbatch-data")
@@ -44,15 +47,19 @@ class Settings(BaseSettings):
     """Threads for one job's arithmetic. Default: the number of cores, 4 at most."""
     warm_bytes: int = Field(2 * 2**30, ge=0)
     """Features that a worker process keeps mapped, beyond those of the pool in hand."""
+    api_processes: int = Field(2, ge=1)
+    """Processes that answer requests on an API host."""
     max_waiters: int = Field(32, ge=0)
     """Requests that may wait on `Prefer: wait` in one API process. Others get their 202 at once."""
 
     lease_seconds: float = Field(15, gt=0)
     """How long a worker may be silent before its job goes to another."""
-    max_attempts: int = Field(4, ge=1)
+    max_attempts: int = Field(5, ge=1)
     """Workers that may die on one job before it fails."""
     job_seconds: float = Field(4 * 3600, gt=0)
     """The deadline of one attempt at a job."""
+    shutdown_seconds: float = Field(5, ge=1)
+    """How long requests and jobs get to end when a host stops. Jobs that do not are handed back."""
     retrain_delay: float = Field(1, ge=0)
     """Seconds between a new label and the retraining that it sets off."""
     purge_delay: float = Field(300, ge=0)
@@ -113,4 +120,6 @@ def within_limit(name: str, amount: int, what: str, status: int = 422) -> None:
     """Refuse an amount past the setting `name`. `what` completes the sentence "<what>: <amount>"."""
     limit = getattr(settings(), name)
     if amount > limit:
-        raise Refusal(f"{what}: {amount:,} is past the limit of {limit:,} (NEXTBATCH_{name.upper()}).", status)
+        raise Refusal(
+            f"{what}: {amount:,} is past the limit of {limit:,} (NEXTBATCH_{name.upper()}).", status
+        )

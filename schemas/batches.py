@@ -1,0 +1,90 @@
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    StrictInt,
+    ValidationError,
+    model_serializer,
+    model_validator,
+)
+
+from schemas.base import Paging, Reply, Request
+from schemas.problem import explain
+from schemas.strategies import OPTIONS
+
+Strategy = Literal["auto", "mred", "mv-bmal", "margin", "random", "review"]
+BatchStatus = Literal["open", "completed", "released", "expired"]
+DAY = 24 * 3600
+
+
+class Lease(Request):
+    expires_in: float = Field(DAY, gt=0, le=365 * DAY, strict=True)
+    """Seconds until the batch's unlabelled items can be offered again."""
+
+
+class NewBatch(Lease):
+    size: StrictInt = Field(ge=1)
+    strategy: Strategy = "auto"
+    seed: StrictInt = Field(0, ge=0, lt=2**63)
+    options: dict[str, Any] = {}
+    """The strategy's own options."""
+
+    @model_validator(mode="after")
+    def _options_fit_the_strategy(self) -> Self:
+        try:
+            options = OPTIONS.get(self.strategy, Request).model_validate(self.options)
+        except ValidationError as error:
+            raise ValueError(f"{explain(error, 'options')} (strategy {self.strategy})") from None
+        self.options = options.model_dump(exclude_none=True)
+        return self
+
+
+class Suggestion(Reply):
+    label: str | list[str]
+    confidence: float
+
+
+class BatchItem(Reply):
+    id: str
+    rank: int
+    score: float
+    suggestion: Suggestion | None
+    leased: bool
+    """Still waits for a vote."""
+    text: str | None = None
+    image: str | None = None
+    data: Any = None
+
+    @model_serializer(mode="wrap")
+    def _without_absent_content(self, serialise: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A return annotation would replace this model's schema in the OpenAPI document.
+        return {k: v for k, v in serialise(self).items() if v is not None or k == "suggestion"}
+
+
+class BatchSummary(Reply):
+    id: str
+    pool: str
+    purpose: Literal["label", "audit", "review"]
+    status: BatchStatus
+    strategy: str
+    """The one that really ran."""
+    seed: int
+    notes: list[str]
+    size: int
+    remaining: int
+    """Items that are still leased."""
+    created_at: datetime
+    expires_at: datetime
+    items_url: str
+    """Pages through the items with their content."""
+
+
+class Batch(BatchSummary):
+    items: list[BatchItem]
+    """Best first. Past 1 MiB, without `text`, `image` and `data`."""
+
+
+class BatchFilter(Paging):
+    status: BatchStatus | None = None

@@ -1,0 +1,106 @@
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AwareDatetime, Field, Strict, StrictBool, model_validator
+
+from schemas.base import MAX_NAME, Label, Paging, Reply, Request, Text, Word
+from schemas.batches import Suggestion
+from schemas.pools import ModelKind
+
+# NaN passes here so that its refusal can name the item and the view.
+Vector = Annotated[list[Annotated[float, Strict(), Field(allow_inf_nan=True)]], Field(fail_fast=True)]
+Annotator = Annotated[Word, Field(description="Votes without one count as those of one more annotator.")]
+
+
+class NewItem(Request):
+    id: Word | None = None
+    vector: Vector | None = None
+    views: dict[Word, Vector] | None = None
+    text: Text | None = None
+    """Encoded, unless the item has a vector or views."""
+    image: Text | None = None
+    """An `http(s):` or `data:` URL. Encoded, unless the item has a vector or views."""
+    data: Any = None
+    """Any JSON. It comes back untouched."""
+    label: Label | None = None
+
+
+class NewItems(Request):
+    items: list[NewItem] = Field(min_length=1, fail_fast=True)
+    replace: StrictBool = False
+    """Accept new content under known ids. Their labels stay."""
+    skip_broken: StrictBool = False
+    """Leave out images that cannot be read, and list them in the result."""
+
+
+class NewLabel(Request):
+    id: Word
+    label: Label | None = None
+    skipped: StrictBool = False
+    withdrawn: StrictBool = False
+    """Take back this annotator's vote or skip."""
+    annotator: Annotator | None = None
+    at: AwareDatetime | None = None
+    """When the vote was made. An annotator's latest vote counts. Default: now."""
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if (self.label is not None) + self.skipped + self.withdrawn != 1:
+            raise ValueError("give exactly one of label, skipped: true and withdrawn: true")
+        return self
+
+
+class NewLabels(Request):
+    labels: list[NewLabel] = Field(fail_fast=True)
+
+
+class Withdrawal(Request):
+    annotator: Text | None = Field(None, max_length=MAX_NAME)
+    """Whose vote to take back; empty for the vote without an annotator. Default: everyone's."""
+
+
+class LabelsStored(Reply):
+    stored: int
+    unchanged: int
+    """Votes that were already known."""
+    notes: list[str]
+
+
+class VoteRecord(Reply):
+    annotator: str | None
+    kind: Literal["label", "skip", "withdraw"]
+    label: str | list[str] | None
+    at: datetime
+
+
+class Item(Reply):
+    id: str
+    state: Literal["unlabelled", "labelled", "auto", "skipped"]
+    label: str | list[str] | None
+    """A person's label, or a guaranteed automatic one."""
+    disputed: bool
+    suggestion: Suggestion | None
+    text: str | None
+    image: str | None
+    data: Any
+
+
+class ItemDetail(Item):
+    votes: list[VoteRecord]
+    """The whole history, oldest first."""
+
+
+class ItemFilter(Paging):
+    state: Literal["labelled", "skipped", "disputed"] | None = None
+
+
+class ExportOptions(Request):
+    format: Literal["jsonl", "csv", "parquet"] = "jsonl"
+    model: ModelKind | None = None
+    """Whose suggestions to give. Default: the pool's `model`."""
+
+
+class NewSearch(Request):
+    positive: list[Word] = Field(min_length=1, max_length=10_000)
+    negative: list[Word] = Field([], max_length=10_000)
+    size: Annotated[int, Strict()] = Field(ge=1)

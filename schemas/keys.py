@@ -1,0 +1,41 @@
+from datetime import datetime
+from typing import Literal
+
+from pydantic import StrictBool
+
+from schemas.base import Reply, Request, Slug, Word
+
+Role = Literal["read", "write", "admin"]
+
+
+class NewWorkspace(Request):
+    name: Slug
+
+
+class Workspace(Reply):
+    name: str
+    created_at: datetime
+
+
+class NewKey(Request):
+    name: Word = "unnamed"
+    role: Role = "write"
+    workspace: Slug | None = None
+    """Default: the caller's. Only an operator may name another."""
+    operator: StrictBool = False
+    """Let the key's role reach every workspace. Only an operator may grant this."""
+
+
+class Key(Reply):
+    id: str
+    name: str
+    role: Role
+    workspace: str
+    operator: bool
+    created_at: datetime
+    revoked_at: datetime | None
+
+
+class KeyWithSecret(Key):
+    key: str
+    """Shown once. Only its hash is stored."""

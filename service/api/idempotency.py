@@ -1,0 +1,68 @@
+"""`Idempotency-Key`: the first reply is stored by the transaction that does the work."""
+
+import base64
+import hashlib
+import hmac
+import json
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cryptography.fernet import Fernet
+from flask import request
+from sqlalchemy import Connection, delete, select
+
+from schemas.problem import Refusal
+from service.store.database import Now, read, upsert
+from service.store.tables import replies
+
+LIFETIME = 24 * 3600
+
+
+class Answer(NamedTuple):
+    status: int
+    body: str
+    job_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Memory:
+    key: str
+    fingerprint: str
+    seal: Fernet
+    """A reply may hold a new key or secret, so it is encrypted with the caller's key, which we do not store."""
+
+    def recall(self) -> Answer | None:
+        with read() as db:
+            first = db.execute(
+                select(replies).where(replies.c.key == self.key, replies.c.created_at > Now() - LIFETIME)
+            ).first()
+        if first is None:
+            return None
+        if first.fingerprint != self.fingerprint:
+            raise Refusal("Idempotency-Key: it was used for a different request. Use a new key.")
+        return Answer(*json.loads(self.seal.decrypt(first.sealed)))
+
+    def remember(self, db: Connection, answer: Answer) -> None:
+        db.execute(delete(replies).where(replies.c.key == self.key, replies.c.created_at <= Now() - LIFETIME))
+        row = {
+            "key": self.key,
+            "fingerprint": self.fingerprint,
+            "sealed": self.seal.encrypt(json.dumps(answer).encode()),
+        }
+        if db.execute(upsert(replies).values(row).returning(replies.c.key)).first() is None:
+            raise Refusal("Idempotency-Key: another request with this key got in first.", 409)
+
+
+def for_request(secret: str) -> Memory | None:
+    key = request.headers.get("Idempotency-Key")
+    if request.method != "POST" or not key:
+        return None
+    target = [request.full_path, request.headers.get("Nextbatch-Workspace"), sorted(request.form.items())]
+    fingerprint = hashlib.sha256(json.dumps(target).encode())
+    if file := request.files.get("file"):
+        fingerprint.update(hashlib.file_digest(file.stream, "sha256").digest())  # type: ignore[call-overload]
+        file.stream.seek(0)
+    else:
+        fingerprint.update(request.get_data())
+    derived = hmac.digest(secret.encode(), key.encode(), "sha512")
+    return Memory(derived[:32].hex(), fingerprint.hexdigest(), Fernet(base64.urlsafe_b64encode(derived[32:])))

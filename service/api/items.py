@@ -1,0 +1,106 @@
+import io
+from urllib.parse import quote
+
+from flask import Response, request, send_file
+
+from schemas.base import Page
+from schemas.files import FileOptions, ItemFileOptions, LabelFileOptions
+from schemas.items import (
+    ExportOptions,
+    Item,
+    ItemDetail,
+    ItemFilter,
+    LabelsStored,
+    NewItems,
+    NewLabels,
+    Withdrawal,
+)
+from service import export, item_reports, items, jobs, labels, pools, uploads
+from service.api.routing import Accepted, Call, route
+from service.store.database import read
+from service.store.locks import lock_pool
+
+
+def _queue_file(call: Call, pool: str, kind: str, options: FileOptions) -> Accepted:
+    file = request.files["file"]
+    found = call.peek(pool)
+    blob = uploads.spool(found, file.stream)
+    params = {"filename": file.filename or "", "options": options.model_dump()}
+    return Accepted(jobs.submit(call.db, lock_pool(call.db, found.id), kind, params, blob=blob))
+
+
+@route("POST /v1/pools/<pool>/items", "write", form=ItemFileOptions)
+def add_items(call: Call, pool: str, body: NewItems | ItemFileOptions) -> Accepted:
+    """Add items, as JSON or as a file. All or nothing."""
+    if isinstance(body, ItemFileOptions):
+        return _queue_file(call, pool, "upload", body)
+    found = call.peek(pool)
+    blob, votes = uploads.check_json(found, body, request.get_data())
+    return Accepted(uploads.submit_json(call.db, lock_pool(call.db, found.id), blob, votes))
+
+
+@route("GET /v1/pools/<pool>/items", "read")
+def list_items(call: Call, pool: str, query: ItemFilter) -> Page[Item]:
+    """List items with their labels, in the order they were added."""
+    return item_reports.listing(call.db, call.pool(pool), query)
+
+
+@route("GET /v1/pools/<pool>/items/<text:id>", "read")
+def get_item(call: Call, pool: str, id: str) -> ItemDetail:
+    """Read an item, with its history of votes."""
+    return item_reports.get(call.db, call.pool(pool), id)
+
+
+@route("DELETE /v1/pools/<pool>/items/<text:id>", "write")
+def delete_item(call: Call, pool: str, id: str) -> None:
+    """Delete an item and its votes."""
+    found = call.pool(pool)
+    items.remove(call.db, found, [items.find(call.db, found, id).row])
+
+
+@route("GET /v1/pools/<pool>/images/<text:id>", "read", media=("image/*",))
+def get_image(call: Call, pool: str, id: str) -> Response:
+    """Download an item's uploaded image."""
+    path, media_type = items.image_file(items.find(call.db, call.pool(pool), id), thumbnail=False)
+    return send_file(path, media_type)
+
+
+@route("POST /v1/pools/<pool>/labels", "write", form=LabelFileOptions)
+def add_labels(call: Call, pool: str, body: NewLabels | LabelFileOptions) -> LabelsStored | Accepted:
+    """Store votes and skips. All or nothing. A file, or votes on items that are still being uploaded, give a job."""
+    if isinstance(body, LabelFileOptions):
+        return _queue_file(call, pool, "labels", body)
+    votes = labels.as_votes(body.labels)
+    with read() as db:
+        found = pools.find(db, call.caller, pool)
+        must_wait = labels.must_wait(db, found, votes)
+    if must_wait:
+        blob = uploads.spool(found, io.BytesIO(request.get_data()))
+        return Accepted(jobs.submit(call.db, lock_pool(call.db, found.id), "labels", blob=blob))
+    return labels.record(call.db, lock_pool(call.db, found.id), votes)
+
+
+@route("GET /v1/pools/<pool>/labels", "read")
+def list_labels(call: Call, pool: str, query: ItemFilter) -> Page[Item]:
+    """List the items that people have labelled."""
+    return item_reports.listing(
+        call.db, call.pool(pool), query.model_copy(update={"state": query.state or "labelled"})
+    )
+
+
+@route("DELETE /v1/pools/<pool>/labels/<text:id>", "write")
+def take_back_labels(call: Call, pool: str, id: str, query: Withdrawal) -> None:
+    """Take back the votes and skips on an item. They stay in its history."""
+    labels.take_back(call.db, call.pool(pool), id, query.annotator)
+
+
+@route("GET /v1/pools/<pool>/export", "read", media=tuple(media for media, _ in export.FORMATS.values()))
+def export_labels(call: Call, pool: str, query: ExportOptions) -> Response:
+    """Stream every item's `id`, `label`, `source` and `confidence`."""
+    found = call.pool(pool)
+    media_type, encode = export.FORMATS[query.format]
+    response = Response(
+        encode(export.records(call.db, found, query.model), found.multi_label), mimetype=media_type
+    )
+    response.headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(pool)}.{query.format}"
+    return response

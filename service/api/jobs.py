@@ -1,0 +1,47 @@
+from schemas.base import Page
+from schemas.jobs import Job, JobFilter, Queue, Worker
+from service import heartbeats, job_reports, jobs, queues
+from service.api.routing import Accepted, Call, route, wait_if_preferred
+from service.store.database import read
+
+
+@route("GET /v1/jobs", "read")
+def list_jobs(call: Call, query: JobFilter) -> Page[Job]:
+    """List jobs, newest first."""
+    return job_reports.listing(call.db, call.caller, query)
+
+
+@route("GET /v1/jobs/<id>", "read")
+def get_job(call: Call, id: str) -> Job:
+    """Read a job. With `Prefer: wait=N`, wait up to N seconds for it to end."""
+    with read() as db:
+        job_reports.find(db, call.caller, id)
+    wait_if_preferred(id)
+    return job_reports.get(call.db, call.caller, id)
+
+
+@route("POST /v1/jobs/<id>/cancel", "write")
+def cancel_job(call: Call, id: str) -> Job:
+    """Cancel a queued job, or stop a running one."""
+    jobs.cancel(call.db, job_reports.find(call.db, call.caller, id))
+    return job_reports.get(call.db, call.caller, id)
+
+
+@route("POST /v1/jobs/<id>/retry", "write")
+def retry_job(call: Call, id: str) -> Accepted:
+    """Queue a failed or cancelled job again."""
+    jobs.retry(call.db, job_reports.find(call.db, call.caller, id))
+    return Accepted(id)
+
+
+@route("GET /v1/queues", "read")
+def list_queues(call: Call) -> Page[Queue]:
+    """Read each queue's depth, its oldest entry's wait and its live workers."""
+    return Page(results=queues.overview(call.db, call.caller), next=None)
+
+
+@route("GET /v1/workers", "read")
+def list_workers(call: Call) -> Page[Worker]:
+    """List live workers and sweepers. Needs an operator's key."""
+    call.caller.require("read", operator=True)
+    return Page(results=heartbeats.live(call.db), next=None)

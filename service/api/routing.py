@@ -1,0 +1,209 @@
+"""What every route shares: keys, parsing, one transaction, idempotency and waiting for a job.
+
+A handler's annotations say the rest. `body` and `query` name pydantic models, other parameters come from the
+path, and the return type is the reply. The OpenAPI document is built from the same annotations.
+"""
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from flask import Response, request
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from sqlalchemy import Connection, Row
+from werkzeug.http import parse_list_header
+
+from schemas.keys import Role
+from schemas.problem import Refusal, explain
+from schemas.settings import settings, within_limit
+from service import job_reports, keys, pools
+from service.api import idempotency
+from service.api.idempotency import Answer
+from service.store.database import read, write
+
+Handler = TypeVar("Handler", bound=Callable[..., Any])
+LONGEST_WAIT = 60
+
+
+class Accepted(NamedTuple):
+    """The reply is this job."""
+
+    job_id: str
+
+
+class Call:
+    """One request's caller and transaction. The transaction begins at first use: do slow work before that."""
+
+    def __init__(self, caller: keys.Caller, stack: ExitStack) -> None:
+        self.caller, self._stack = caller, stack
+
+    @cached_property
+    def db(self) -> Connection:
+        return self._stack.enter_context(read() if request.method in ("GET", "HEAD") else write())
+
+    def pool(self, name: str) -> Row:
+        """The pool, locked unless this is a read."""
+        return (pools.find if request.method in ("GET", "HEAD") else pools.lock)(self.db, self.caller, name)
+
+    def peek(self, name: str) -> Row:
+        """The pool, without beginning the transaction."""
+        with read() as db:
+            return pools.find(db, self.caller, name)
+
+
+@dataclass(frozen=True)
+class Route:
+    method: str
+    path: str
+    role: Role
+    status: int
+    handler: Callable[..., Any]
+    form: type[BaseModel] | None
+    """When set, a multipart `file` with these fields may take the place of the JSON body."""
+    media: tuple[str, ...]
+    """The types of a reply that is not JSON."""
+
+    @cached_property
+    def hints(self) -> dict[str, Any]:
+        return get_type_hints(self.handler, include_extras=True)
+
+
+ROUTES: list[Route] = []
+
+
+def route(
+    line: str,
+    role: Role,
+    status: int = 200,
+    *,
+    form: type[BaseModel] | None = None,
+    media: tuple[str, ...] = (),
+) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        method, path = line.split()
+        ROUTES.append(Route(method, path, role, status, handler, form, media))
+        return handler
+
+    return register
+
+
+def bearer() -> str:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _read_body(limit: str, what: str, slack: int = 0) -> None:
+    """Refuse by the declared length at once, and stop reading a body without one just past the limit."""
+    within_limit(limit, (request.content_length or 0) - slack, what, 413)
+    request.max_content_length = getattr(settings(), limit) + slack + 1
+
+
+@cache
+def _adapter(type_: Any) -> TypeAdapter:
+    return TypeAdapter(type_)
+
+
+def _parse(spec: Route) -> dict[str, Any]:
+    parsed: dict[str, Any] = {}
+    query = request.args.to_dict()
+    if spec.form and request.mimetype == "multipart/form-data":
+        _read_body("max_file_bytes", "Bytes in the file", slack=2**16)
+        if len(request.files.getlist("file")) != 1 or len(request.files) != 1:
+            raise Refusal("file: send one file, in the multipart field `file`.")
+        return {"body": spec.form.model_validate(query | request.form.to_dict())}
+    if "query" in spec.hints:
+        parsed["query"] = spec.hints["query"].model_validate(query)
+    elif query:
+        raise Refusal(f"{next(iter(query))}: unknown query parameter.")
+    _read_body("max_body_bytes", "Bytes in the JSON body")
+    if "body" in spec.hints:
+        within_limit("max_body_bytes", len(request.get_data()), "Bytes in the JSON body", 413)
+        parsed["body"] = _adapter(json_body(spec)).validate_json(request.get_data() or b"{}")
+    return parsed
+
+
+def json_body(spec: Route) -> Any:
+    """Where a file may be sent instead, the handler takes `JSON model | form model`."""
+    return spec.hints["body"].__args__[0] if spec.form else spec.hints["body"]
+
+
+def _answer(call: Call, spec: Route, result: Any) -> Answer:
+    if isinstance(result, Accepted):
+        return Answer(
+            202, job_reports.get(call.db, call.caller, result.job_id).model_dump_json(), result.job_id
+        )
+    return Answer(204, "") if result is None else Answer(spec.status, result.model_dump_json())
+
+
+def _patience() -> float:
+    for preference in parse_list_header(request.headers.get("Prefer", "")):
+        name, _, value = preference.partition(";")[0].partition("=")
+        if name.strip().lower() == "wait" and (value := value.strip(' "')).replace(".", "", 1).isdecimal():
+            return min(float(value), LONGEST_WAIT)
+    return 0
+
+
+@cache
+def _waiters() -> threading.Semaphore:
+    return threading.Semaphore(settings().max_waiters)
+
+
+def wait_if_preferred(job_id: str) -> bool:
+    if not _patience() or not _waiters().acquire(blocking=False):
+        return False
+    try:
+        job_reports.wait(job_id, _patience())
+    finally:
+        _waiters().release()
+    return True
+
+
+def _respond(caller: keys.Caller, answer: Answer) -> Response:
+    status, body, job_id = answer
+    if job_id and (wait_if_preferred(job_id) or not body):
+        with read() as db:
+            job = job_reports.get(db, caller, job_id)
+        status, body = 200 if job.ended_at and _patience() else 202, job.model_dump_json()
+    response = Response(
+        body, status, {"Location": f"/v1/jobs/{job_id}"} if job_id else {}, mimetype="application/json"
+    )
+    if status == 204:
+        del response.headers["Content-Type"]
+    return response
+
+
+def serve(spec: Route, **path: str) -> Response:
+    with read() as db:
+        caller = keys.authenticate(db, bearer())
+        workspace = request.headers.get("Nextbatch-Workspace")
+        if any("\0" in step for step in (workspace or "", *path.values())):
+            raise Refusal("No name holds a NUL character.", 404)
+        caller = keys.enter(db, caller, workspace)
+    caller.require(spec.role)
+    try:
+        parsed = _parse(spec)
+    except ValidationError as error:
+        raise Refusal(explain(error)) from None
+    memory = idempotency.for_request(bearer())
+    if memory and (answer := memory.recall()):
+        return _respond(caller, answer)
+    try:
+        with ExitStack() as stack:
+            call = Call(caller, stack)
+            result = spec.handler(call, **parsed, **path)
+            if isinstance(result, Response):
+                return result
+            if isinstance(result, Accepted) and not memory:  # describing it can wait until the lock is free
+                answer = Answer(202, "", result.job_id)
+            else:
+                answer = _answer(call, spec, result)
+            if memory:
+                memory.remember(call.db, answer)
+    except Refusal:
+        # A twin of this request may have got in first, and be the very cause of the refusal.
+        if not (memory and (answer := memory.recall())):
+            raise
+    return _respond(caller, answer)

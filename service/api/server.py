@@ -1,0 +1,52 @@
+"""`python -m service.api.server FD` serves the API on a socket that the supervisor has bound."""
+
+import sys
+import threading
+import time
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from schemas.settings import settings
+from service import logs
+from service.api.app import create_app
+from service.store import blobs
+
+
+def _drop_stale_copies() -> None:
+    """A host that runs only the API has no sweeper to do this."""
+    while blobs.is_remote():
+        time.sleep(60)
+        try:
+            blobs.drop_stale_copies()
+        except Exception as error:
+            logs.log.warning("could not drop stale copies", error=str(error))
+
+
+class Server(BaseApplication):
+    def load_config(self) -> None:
+        options: dict[str, Any] = {
+            "bind": f"fd://{sys.argv[1]}",
+            "workers": settings().api_processes,
+            "worker_class": "gthread",
+            "threads": settings().max_waiters + 32,
+            "preload_app": True,
+            "graceful_timeout": int(settings().shutdown_seconds),
+            "timeout": 120,
+            "keepalive": 75,
+            "limit_request_line": 8190,
+            "loglevel": "warning",
+            "control_socket_disable": True,
+            "post_worker_init": lambda _: threading.Thread(target=_drop_stale_copies, daemon=True).start(),
+        }
+        for name, value in options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> Flask:
+        return create_app()
+
+
+if __name__ == "__main__":
+    logs.configure()
+    Server().run()

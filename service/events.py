@@ -1,0 +1,42 @@
+"""The outbox: an event is stored, as one delivery per webhook, by the transaction that causes it."""
+
+from typing import Any
+
+from sqlalchemy import Connection, Row, insert, or_, select
+
+from schemas.destinations import EventType
+from service import broker, logs
+from service.store.database import Now, new_id
+from service.store.locks import update_pool
+from service.store.tables import deliveries, destinations, pools
+
+
+def emit(
+    db: Connection, pool: Row, type_: EventType, data: dict[str, Any], batch_id: str | None = None
+) -> None:
+    """With `batch_id`, the event's data is that batch as it stands when it is sent."""
+    listening = select(destinations.c.id, destinations.c.events, destinations.c.enabled).where(
+        destinations.c.kind == "webhook",
+        destinations.c.workspace_id == pool.workspace_id,
+        or_(destinations.c.pool_id == pool.id, destinations.c.pool_id.is_(None)),
+    )
+    # A disabled webhook gets a failed delivery, which can be replayed once it is enabled again.
+    rows = [
+        {"id": new_id("msg"), "destination_id": hook.id, "status": "pending" if hook.enabled else "failed"}
+        for hook in db.execute(listening)
+        if hook.events is None or type_ in hook.events
+    ]
+    if not rows:
+        return
+    statement = insert(deliveries).values(
+        pool_id=pool.id,
+        type=type_,
+        sequence=update_pool(db, pool, sequence=pools.c.sequence + 1).sequence,
+        data=data,
+        batch_id=batch_id,
+        log=[],
+        next_attempt_at=Now(),
+        request_id=logs.request_id(),
+    )
+    db.execute(statement, rows)
+    broker.wake(db, "deliver")

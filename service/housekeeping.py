@@ -1,0 +1,51 @@
+"""Clears what is no longer needed, in transactions short enough to hold nobody up."""
+
+from sqlalchemy import ColumnElement, Table, delete, select, tuple_, update
+
+from schemas.settings import settings
+from service.store import blobs, tables
+from service.store.database import Now, read, write
+from service.store.tables import deliveries, heartbeats, jobs, models, pools, replies
+
+DAY = 24 * 3600
+STEP = 5_000
+
+
+def delete_gradually(table: Table, *which: ColumnElement[bool]) -> None:
+    """Rows that refer to a blob release it."""
+    some = select(*table.primary_key).where(*which).limit(STEP)
+    while True:
+        with read() as db:
+            if db.execute(some.limit(1)).first() is None:
+                return
+        with write() as db:
+            statement = delete(table).where(tuple_(*table.primary_key).in_(some.correlate(None)))
+            if "blob" in table.c:
+                blobs.release(db, db.scalars(statement.returning(table.c.blob)).all())
+            else:
+                db.execute(statement)
+
+
+def clear_old_rows() -> None:
+    old = Now() - settings().keep_days * DAY
+    delete_gradually(jobs, jobs.c.ended_at < old)
+    ended = deliveries.c.status.in_(("delivered", "failed", "cancelled"))
+    delete_gradually(deliveries, ended, deliveries.c.next_attempt_at < old)
+    delete_gradually(models, models.c.created_at < old, ~models.c.milestone, models.c.blob.is_(None))
+    delete_gradually(replies, replies.c.created_at < Now() - DAY)
+    delete_gradually(heartbeats, heartbeats.c.seen_at < Now() - DAY)
+
+
+def erase_deleted_pools() -> None:
+    with read() as db:
+        deleted = db.scalars(select(pools.c.id).where(pools.c.name.is_(None))).all()
+    for pool_id in deleted:
+        for table in reversed(tables.metadata.sorted_tables):
+            if "pool_id" in table.c and table is not tables.blobs:
+                delete_gradually(table, table.c.pool_id == pool_id)
+        with write() as db:
+            kept = tables.blobs.c.pool_id == pool_id, tables.blobs.c.delete_after.is_(None)
+            db.execute(
+                update(tables.blobs).where(*kept).values(delete_after=Now() + settings().blob_grace_seconds)
+            )
+            db.execute(delete(pools).where(pools.c.id == pool_id))

@@ -1,0 +1,78 @@
+"""Jobs as callers see them."""
+
+import time
+
+from sqlalchemy import Connection, Row, Select, bindparam, case, select
+
+from schemas.base import Page
+from schemas.jobs import Job, JobFilter
+from service import batch_reports, heartbeats
+from service.jobs import UNFINISHED, blocker
+from service.keys import Caller
+from service.store import owned
+from service.store.database import Now, engine
+from service.store.paging import page
+from service.store.tables import jobs, pools
+
+_STATUS = select(jobs.c.status).where(jobs.c.id == bindparam("id"))
+
+
+def _visible(caller: Caller) -> Select:
+    blocked_by = case((jobs.c.status == "queued", blocker().limit(1).scalar_subquery()))
+    extra = pools.c.paused, blocked_by.label("blocked_by"), (jobs.c.run_at - Now()).label("due_in")
+    return owned.visible(jobs, caller).add_columns(*extra)
+
+
+def find(db: Connection, caller: Caller, job_id: str) -> Row:
+    return owned.find(db, _visible(caller), jobs, job_id, "job")
+
+
+def _waiting_for(db: Connection, job: Row) -> str | None:
+    if job.status != "queued":
+        return None
+    if job.paused:
+        return "the pool to be resumed"
+    if job.blocked_by:
+        return f"the pool's {db.scalar(select(jobs.c.kind).where(jobs.c.id == job.blocked_by))} job {job.blocked_by}"
+    if job.due_in > 0:
+        reason = "its next attempt" if job.attempt else "further changes to merge with"
+        return f"{reason}, for {job.due_in:.0f} s more"
+    if heartbeats.count(db)[job.queue]:
+        return f"a free worker on the {job.queue} queue"
+    return f"a worker: none is serving the {job.queue} queue"
+
+
+def describe(db: Connection, job: Row, *, with_items: bool = True) -> Job:
+    result = job.result
+    if job.batch_id:
+        batch = batch_reports.load(db, job.batch_id)
+        result = batch_reports.describe(db, batch) if with_items else batch_reports.summary(batch)
+    return Job(**{**job._mapping, "result": result}, attempts=job.attempt, waiting_for=_waiting_for(db, job))
+
+
+def get(db: Connection, caller: Caller, job_id: str) -> Job:
+    return describe(db, find(db, caller, job_id))
+
+
+def listing(db: Connection, caller: Caller, wanted: JobFilter) -> Page[Job]:
+    query = owned.matching(
+        _visible(caller), wanted, pool=pools.c.name, status=jobs.c.status, kind=jobs.c.kind
+    )
+    return page(
+        db,
+        query,
+        jobs.c.number,
+        wanted,
+        lambda rows: [describe(db, job, with_items=False) for job in rows],
+        newest_first=True,
+    )
+
+
+def wait(job_id: str, seconds: float) -> None:
+    """Return when the job has ended or the time is up. Polls, so it works with the broker down."""
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < seconds:
+        with engine().connect() as db:
+            if db.scalar(_STATUS, {"id": job_id}) not in UNFINISHED:
+                return
+        time.sleep(min(max(waited / 40, 0.003), 0.1))

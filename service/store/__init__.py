@@ -1,0 +1,1 @@
+"""Where state lives: tables under migrations, and blobs."""

@@ -1,0 +1,190 @@
+"""Immutable files, on a local disk or in S3.
+
+A blob is a folder of files. `reserve` registers it as garbage before anything is written, and `keep` rescues
+it in the transaction that starts to refer to it, so a crash at any point leaves nothing behind for good.
+"""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import obstore
+from obstore.store import from_url
+from sqlalchemy import Connection, delete, insert, select
+
+from schemas.settings import settings
+from service.store.database import Now, read, upsert, write
+from service.store.tables import blobs
+
+Arrays = dict[str, np.ndarray]
+CACHE_GRACE = 600
+"""Seconds that a rebuildable blob outlives its use, for the readers that are about to open it."""
+MAP_ABOVE = 2**20
+"""Smaller arrays are read whole, as every memory map holds a file descriptor."""
+
+
+def is_remote() -> bool:
+    return "://" in settings().blob_url and not settings().blob_url.startswith("file://")
+
+
+@cache
+def _bucket() -> Any:
+    return from_url(settings().blob_url)
+
+
+def _root() -> Path:
+    """The blobs themselves, or this host's copies of remote ones."""
+    if is_remote():
+        return settings().data_dir / "blob-copies"
+    return Path(unquote(urlsplit(settings().blob_url).path))
+
+
+def reserve(pool_id: int) -> str:
+    """A new key. Opens a transaction of its own."""
+    key = f"{pool_id}/{secrets.token_hex(12)}"
+    grace = max(settings().blob_grace_seconds, settings().job_seconds)
+    with write() as db:
+        db.execute(insert(blobs).values(key=key, pool_id=pool_id, delete_after=Now() + grace))
+    return key
+
+
+def _entry(key: str) -> dict[str, Any]:
+    return {"key": key, "pool_id": int(key.partition("/")[0])}
+
+
+def keep(db: Connection, key: str) -> None:
+    db.execute(upsert(blobs, "delete_after"), _entry(key) | {"delete_after": None})
+
+
+def release(db: Connection, keys: Iterable[str | None], grace: float | None = None) -> None:
+    """Let the sweeper delete these blobs, or folders within blobs, after the grace period."""
+    deadline = Now() + (settings().blob_grace_seconds if grace is None else grace)
+    if rows := [_entry(key) for key in keys if key]:
+        db.execute(upsert(blobs, "delete_after").values(delete_after=deadline), rows)
+
+
+@contextmanager
+def _creating(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def writing(key: str, name: str) -> Iterator[IO[bytes]]:
+    """Write one file of a blob. It is durable when the block ends."""
+    relative = Path(key, name)
+    with _creating(_root() / relative) as file:
+        yield file
+    if is_remote():
+        _bucket().put(str(relative), _root() / relative)
+    else:
+        for step in (relative, *relative.parents):
+            _sync(_root() / step)
+
+
+def path(key: str, name: str) -> Path:
+    """The file on this host's disk, fetched if need be. Raises FileNotFoundError."""
+    local = _root() / key / name
+    if is_remote() and not local.exists():
+        remote = _bucket().get(f"{key}/{name}")
+        with _creating(local) as file:
+            file.writelines(remote.stream())
+    return local
+
+
+def save(key: str, name: str, content: bytes) -> None:
+    with writing(key, name) as file:
+        file.write(content)
+
+
+def save_arrays(key: str, arrays: Mapping[str, np.ndarray]) -> None:
+    # Files are numbered because an array's name may be a user's.
+    for number, array in enumerate(arrays.values()):
+        with writing(key, f"{number}.npy") as file:
+            np.save(file, array, allow_pickle=False)
+    name_arrays(key, arrays)
+
+
+def name_arrays(key: str, names: Iterable[str]) -> None:
+    save(key, "arrays.json", json.dumps(list(names)).encode())
+
+
+def load_arrays(key: str, only: Iterable[str] | None = None) -> Arrays:
+    names = json.loads(path(key, "arrays.json").read_bytes())
+    arrays = {}
+    for name in names if only is None else only:
+        file = path(key, f"{names.index(name)}.npy")
+        arrays[name] = np.asarray(np.load(file, mmap_mode="r" if file.stat().st_size > MAP_ABOVE else None))
+    return arrays
+
+
+def collect_garbage() -> None:
+    with read() as db:
+        due = db.scalars(select(blobs.c.key).where(blobs.c.delete_after < Now()).limit(500)).all()
+    for key in due:
+        if is_remote():
+            for found in _bucket().list(key):
+                obstore.delete(_bucket(), [entry["path"] for entry in found])
+        shutil.rmtree(_root() / key, ignore_errors=True)
+    if due:
+        with write() as db:
+            db.execute(delete(blobs).where(blobs.c.key.in_(due)))
+
+
+def drop_stale_copies() -> None:
+    """Remove this host's copies of remote blobs that are gone."""
+    if not is_remote():
+        return
+    copies = list(_root().glob("*/*"))
+    with read() as db:
+        known = set(db.scalars(select(blobs.c.key)))
+    for copy in copies:
+        if str(copy.relative_to(_root())) not in known:
+            shutil.rmtree(copy, ignore_errors=True)
+    for key in known:
+        if key.count("/") > 1:  # a released folder within a blob: a deleted item's images
+            shutil.rmtree(_root() / key, ignore_errors=True)
+
+
+def probe() -> None:
+    """Raise unless the store takes a write."""
+    if is_remote():
+        from_url(settings().blob_url, retry_config={"max_retries": 0}, client_options={"timeout": "3s"}).put(
+            "probe", b"ok"
+        )
+    else:
+        with _creating(_root() / "probe") as file:
+            file.write(b"ok")
+
+
+def drop_unkept(keys: list[str]) -> None:
+    """Free at once the local files of reserved blobs that nothing came to refer to."""
+    with read() as db:
+        unkept = db.scalars(
+            select(blobs.c.key).where(blobs.c.key.in_(keys), blobs.c.delete_after.is_not(None))
+        ).all()
+    for key in unkept:
+        shutil.rmtree(_root() / key, ignore_errors=True)

@@ -1,0 +1,335 @@
+"""The tables. Every change here needs a migration. Times are seconds since the epoch, by the database's clock.
+
+An item is known inside its pool by its `row`, a number that is never reused. A label is stored as the ids of
+its classes, sorted and joined by commas, so that renaming a class touches one row.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from service.store.database import Now
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+Serial = BigInteger().with_variant(Integer, "sqlite")
+Json = JSON(none_as_null=True)
+
+
+def _table(name: str, *parts: Any) -> Table:
+    """A table whose first column counts up and never repeats a deleted number."""
+    created = Column("created_at", Double, nullable=False, default=Now())
+    return Table(name, metadata, *parts, created, sqlite_autoincrement=True)
+
+
+def _serial(name: str = "id") -> Column:
+    return Column(name, Serial, primary_key=True)
+
+
+def _public_id() -> Column:
+    return Column("id", Text, nullable=False, unique=True)
+
+
+def _needed(name: str, type_: Any, default: Any = None) -> Column:
+    return Column(name, type_, nullable=False, default=default)
+
+
+def _pool(**options: Any) -> Column:
+    return Column("pool_id", ForeignKey("pools.id"), **{"nullable": False, **options})
+
+
+def _workspace() -> Column:
+    return Column("workspace_id", ForeignKey("workspaces.id"), nullable=False)
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+
+
+workspaces = _table("workspaces", _serial(), Column("name", Text, nullable=False, unique=True))
+
+keys = _table(
+    "keys",
+    _serial("number"),
+    _public_id(),
+    _workspace(),
+    _needed("name", Text),
+    _needed("role", Text),
+    _needed("operator", Boolean),
+    _needed("from_settings", Boolean, False),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("revoked_at", Double),
+)
+
+pools = _table(
+    "pools",
+    _serial(),
+    _workspace(),
+    Column("name", Text),  # null once deleted, until the sweeper has erased what it held
+    _needed("multi_label", Boolean),
+    _needed("open_classes", Boolean, True),
+    _needed("model", Text),
+    _needed("features", Json),
+    Column("shape", Json),  # what its items consist of; settled by the first upload
+    Column("first_file", Json),  # how the first file was read, so that later ones are read alike
+    Column("first_digest", Text),
+    Column("autopilot", Json),
+    _needed("resting", Boolean, False),
+    _needed("exhausted", Boolean, False),
+    _needed("paused", Boolean, False),
+    _needed("row_count", BigInteger, 0),  # rows from here on are staged by a running upload, and invisible
+    _needed("item_count", BigInteger, 0),
+    _needed("unencoded", BigInteger, 0),
+    _needed("revision", BigInteger, 0),  # rises each time the pool is locked for a change
+    _needed("sequence", BigInteger, 0),
+    UniqueConstraint("workspace_id", "name"),
+)
+
+classes = _table(
+    "classes",
+    _serial(),
+    _pool(),
+    Column("name", Text),  # null once merged or dropped
+    Column("merged_into", BigInteger),
+    _needed("staged", Boolean, False),
+    UniqueConstraint("pool_id", "name"),
+)
+
+items = Table(
+    "items",
+    metadata,
+    _pool(primary_key=True),
+    Column("row", BigInteger, primary_key=True),
+    _needed("id", Text),
+    _needed("digest", BigInteger),
+    Column("text", Text),
+    Column("image", Text),
+    Column("image_blob", Text),
+    Column("cells", Text),
+    Column("data", Text),
+    UniqueConstraint("pool_id", "id"),
+)
+
+segments = _table(
+    "segments",
+    _serial(),
+    _pool(index=True),
+    _needed("blob", Text),
+    _needed("size", Integer),
+    _needed("job_id", Text),
+    _needed("background", Boolean, False),
+    Column("revision", BigInteger),  # when it became visible; null while staged
+)
+
+# History: rows are added and never changed, except that merging classes rewrites `label`.
+votes = _table(
+    "votes",
+    _serial(),
+    _pool(),
+    _needed("row", BigInteger),
+    _needed("annotator", Text),
+    _needed("kind", Text),
+    Column("label", Text),
+    _needed("at", Double),
+    Index(None, "pool_id", "row"),
+)
+
+# What the votes on an item come to. Rows outlive their votes, so that workers can follow by `revision`.
+labels = Table(
+    "labels",
+    metadata,
+    _pool(primary_key=True),
+    Column("row", BigInteger, primary_key=True),
+    _needed("state", Text),  # unlabelled, labelled, skipped or deleted
+    Column("label", Text),
+    _needed("disagreement", Double, 0),
+    _needed("reviewed", Boolean, False),
+    _needed("revision", BigInteger),
+    _needed("replaced", BigInteger, 0),  # the revision at which the item last got new content
+    Index(None, "pool_id", "revision"),
+    Index(None, "pool_id", "state", "label", "disagreement", "row"),
+)
+
+batches = _table(
+    "batches",
+    _serial("number"),
+    _public_id(),
+    _pool(index=True),
+    _needed("purpose", Text),
+    _needed("status", Text),
+    _needed("strategy", Text),
+    _needed("seed", BigInteger),
+    _needed("notes", Json),
+    _needed("size", Integer),
+    _needed("expires_at", Double),
+    Index(None, "status", "expires_at"),
+)
+
+batch_items = Table(
+    "batch_items",
+    metadata,
+    Column("batch_id", ForeignKey("batches.id"), primary_key=True),
+    Column("rank", BigInteger, primary_key=True),
+    _pool(),
+    _needed("row", BigInteger),
+    _needed("score", Double),
+    Column("suggestion", Text),
+    Column("confidence", Double),
+    _needed("leased", Boolean),
+    Index(None, "pool_id", "row"),
+    _partial("one_lease_an_item", "pool_id", "row", where="leased", unique=True),
+)
+
+models = _table(
+    "models",
+    _serial(),
+    _pool(),
+    _needed("kind", Text),
+    _needed("labels", Integer),
+    _needed("class_ids", Json),
+    Column("changed", Double),
+    Column("confidence", Double),
+    _needed("details", Json),
+    _needed("seconds", Double),
+    _needed("milestone", Boolean),
+    Column("blob", Text),  # its predictions; only the newest model and milestone of a kind keep them
+    Index(None, "pool_id", "kind", "id"),
+)
+
+audits = _table(
+    "audits",
+    _serial("number"),
+    _public_id(),
+    _pool(index=True),
+    Column("batch_id", ForeignKey("batches.id"), nullable=False),
+    _needed("status", Text),
+    _needed("precision", Double),
+    _needed("risk", Double),
+    _needed("candidates", BigInteger),
+    _needed("audit_size", Integer),
+    _needed("labels_before", Integer),
+    _needed("revision", BigInteger),
+    _needed("frozen_blob", Text),
+    _needed("plan_blob", Text),
+    Column("labels_blob", Text),
+    Column("outcome", Json),
+)
+
+jobs = _table(
+    "jobs",
+    _serial("number"),
+    _public_id(),
+    _pool(),
+    _needed("kind", Text),
+    _needed("queue", Text),
+    _needed("lane", Text),  # a pool's jobs of one lane run one at a time, by `position`
+    _needed("position", BigInteger),
+    _needed("status", Text),
+    _needed("params", Json),
+    Column("blob", Text),
+    _needed("attempt", Integer, 0),
+    _needed("run_at", Double),
+    Column("lease_until", Double),
+    _needed("progress", Double, 0),
+    Column("stage", Text),
+    Column("result", Json),
+    Column("batch_id", Text),
+    Column("error", Json),
+    Column("request_id", Text),
+    Column("started_at", Double),
+    Column("ended_at", Double),
+    Index(None, "status", "queue"),
+    Index(None, "pool_id", "status", "position"),
+    Index(None, "pool_id", "started_at"),
+    Index(None, "ended_at"),
+    _partial("one_running_a_lane", "pool_id", "lane", where="status = 'running'", unique=True),
+)
+
+destinations = _table(
+    "destinations",
+    _serial("number"),
+    _public_id(),
+    _workspace(),
+    _pool(nullable=True, index=True),
+    _needed("kind", Text),
+    _needed("url", Text),
+    _needed("approved", Boolean),
+    Column("events", Json),
+    _needed("secret", Text),
+    Column("old_secret", Text),
+    Column("old_secret_until", Double),
+    _needed("enabled", Boolean, True),
+    Column("problem", Text),
+)
+
+deliveries = _table(
+    "deliveries",
+    _serial("number"),
+    _public_id(),
+    _pool(index=True),
+    Column("destination_id", ForeignKey("destinations.id", ondelete="CASCADE"), nullable=False),
+    _needed("type", Text),
+    _needed("sequence", BigInteger),
+    _needed("data", Json),
+    Column("batch_id", Text),
+    _needed("status", Text),
+    _needed("attempt", Integer, 0),
+    _needed("failures", Integer, 0),  # since it was made or last replayed
+    _needed("log", Json),
+    _needed("next_attempt_at", Double),  # while sending: the end of the sender's lease
+    Column("request_id", Text),
+    Index(None, "status", "next_attempt_at"),
+    Index(None, "destination_id", "status"),
+)
+
+# Every folder of files is registered before it is written, so that nothing can leak.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("pool_id", BigInteger, nullable=False, index=True),
+    Column("delete_after", Double, index=True),  # null while in use
+)
+
+caches = Table(
+    "caches", metadata, _pool(primary_key=True), Column("name", Text, primary_key=True), _needed("blob", Text)
+)
+
+replies = Table(
+    "replies",
+    metadata,
+    Column("key", Text, primary_key=True),
+    _needed("fingerprint", Text),
+    _needed("sealed", LargeBinary),
+    Column("created_at", Double, nullable=False, default=Now(), index=True),
+)
+
+heartbeats = Table(
+    "heartbeats",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _needed("queue", Text),
+    _needed("started_at", Double, Now()),
+    _needed("seen_at", Double),
+)

@@ -1,0 +1,36 @@
+from contextlib import ExitStack
+from functools import cache
+
+import pytest
+
+from tests.support.receiver import Receiver
+from tests.support.servers import Host, database
+
+
+@pytest.fixture(scope="session")
+def hosts(tmp_path_factory):
+    """One shared `nextbatch serve` for each kind of database, started when first needed."""
+    with ExitStack() as stack:
+
+        @cache
+        def host(kind):
+            settings = stack.enter_context(database(kind)) | {"PURGE_DELAY": 0.2, "DELIVERY_SECONDS": 2}
+            return stack.enter_context(Host(tmp_path_factory.mktemp(kind), **settings))
+
+        yield host
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def server(request, hosts):
+    return hosts(request.param)
+
+
+@pytest.fixture
+def api(server):
+    return server.api
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as made:
+        yield made

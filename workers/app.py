@@ -1,0 +1,96 @@
+"""`python -m workers.app QUEUE` is a Celery worker for one queue."""
+
+import signal
+import sys
+import threading
+import time
+from importlib import import_module
+from typing import Any
+
+from celery import shared_task, signals
+
+from schemas.settings import settings
+from service import broker, logs
+
+# Modules are named, not imported, so that a process loads only the libraries of the jobs that it runs.
+WORK = {
+    "upload": "workers.uploading:upload",
+    "labels": "workers.uploading:store_labels",
+    "discard": "workers.staging:discard",
+    "encode": "workers.encoding:encode_rest",
+    "prepare": "workers.preparing:prepare",
+    "purge": "workers.purging:purge",
+    "batch": "workers.selecting:batch",
+    "search": "workers.selecting:search",
+    "train": "workers.training:train",
+    "audit": "workers.auditing:audit",
+    "certify": "workers.auditing:certify",
+}
+
+
+@shared_task(name=broker.TASK)
+def work(queue: str) -> None:
+    """Run what is due on the queue. The database decides what that is, not the message."""
+    if queue == "deliver":
+        from service import deliveries
+
+        deliveries.send_due()
+        return
+
+    from pkgutil import resolve_name
+
+    from structlog.contextvars import bound_contextvars
+
+    from service import jobs
+    from workers.attempt import Attempt, Shutdown
+
+    while Shutdown.deadline is None and (job := jobs.claim(queue)):
+        with bound_contextvars(request_id=job.request_id, job=job.id, kind=job.kind, attempt=job.attempt):
+            logs.log.info("job started")
+            Attempt(job).run(lambda attempt: resolve_name(WORK[attempt.job.kind])(attempt))
+
+
+@signals.setup_logging.connect
+def _configure_logs(**_: Any) -> None:
+    logs.configure()
+
+
+def _join(queue: str) -> None:
+    from service import heartbeats
+
+    heartbeats.keep_beating(queue)
+
+
+@signals.worker_process_init.connect
+def _start_process(**_: Any) -> None:
+    from workers.attempt import Shutdown
+
+    def stop(*_: Any) -> None:
+        Shutdown.deadline = time.monotonic() + settings().shutdown_seconds
+
+    logs.configure()
+    signal.signal(signal.SIGUSR2, stop)
+    _join(sys.argv[1])
+    if sys.argv[1] == "select":  # an annotator waits for these jobs, so load their libraries now
+        threading.Thread(target=import_module, args=["workers.selecting"], daemon=True).start()
+
+
+@signals.worker_process_shutdown.connect
+@signals.worker_shutdown.connect
+def _leave(**_: Any) -> None:
+    from service import heartbeats
+
+    heartbeats.leave()
+
+
+def main(queue: str) -> None:
+    # Deliveries wait on the network, so threads serve. Arithmetic needs processes.
+    pool, concurrency = ("threads", 16) if queue == "deliver" else ("prefork", settings().concurrency)
+    if queue == "deliver":
+        _join(queue)
+    quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
+    broker.celery().Worker(queues=[queue], pool_cls=pool, concurrency=concurrency, **quiet).start()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,157 @@
+"""A pool's raw arrays: immutable segments, each holding the views of some rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection, Row, insert, select, update
+
+from service.store import blobs
+from service.store.tables import segments
+from workers.attempt import Attempt
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+VIEW = "view:"
+
+
+class Segment(NamedTuple):
+    id: int
+    blob: str
+    size: int
+    background: bool
+    revision: int | None
+
+
+@dataclass(frozen=True)
+class Content:
+    rows: np.ndarray
+    digests: np.ndarray
+    views: dict[str, np.ndarray]
+    table: "pa.Table | None"
+    """Texts and cells, whose views depend on the whole pool."""
+
+    def take(self, index: np.ndarray) -> "Content":
+        views = {name: view[index] for name, view in self.views.items()}
+        return Content(
+            self.rows[index],
+            self.digests[index],
+            views,
+            None if self.table is None else self.table.take(index),
+        )
+
+
+def _narrowest(view: np.ndarray) -> np.ndarray:
+    """float32 unless that would lose something, as it does with timestamps."""
+    narrow = view.astype(np.float32, copy=False)
+    return narrow if narrow is view or np.array_equal(narrow, view) else view.astype(np.float64, copy=False)
+
+
+def save(key: str, content: Content) -> None:
+    arrays = {"rows": content.rows, "digests": content.digests}
+    arrays |= {VIEW + name: _narrowest(view) for name, view in content.views.items()}
+    if content.table is not None:
+        import pyarrow as pa
+
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, content.table.schema) as writer:
+            writer.write_table(content.table)
+        arrays["table"] = np.frombuffer(sink.getvalue(), np.uint8)
+    blobs.save_arrays(key, arrays)
+
+
+def load(segment: Segment) -> Content:
+    arrays, table = blobs.load_arrays(segment.blob), None
+    if "table" in arrays:
+        import pyarrow as pa
+
+        table = pa.ipc.open_stream(pa.py_buffer(arrays["table"])).read_all()
+    views = {name.removeprefix(VIEW): array for name, array in arrays.items() if name.startswith(VIEW)}
+    return Content(arrays["rows"], arrays["digests"], views, table)
+
+
+def _listed(db: Connection, *which: ColumnElement[bool]) -> list[Segment]:
+    query = select(*(segments.c[name] for name in Segment._fields)).where(*which)
+    return [Segment(*row) for row in db.execute(query.order_by(segments.c.revision, segments.c.id))]
+
+
+def visible(db: Connection, pool: Row) -> list[Segment]:
+    return _listed(db, segments.c.pool_id == pool.id, segments.c.revision.is_not(None))
+
+
+def staged(db: Connection, job: Row) -> list[Segment]:
+    return _listed(
+        db, segments.c.pool_id == job.pool_id, segments.c.job_id == job.id, segments.c.revision.is_(None)
+    )
+
+
+def stage(attempt: Attempt, content: Content, *, background: bool = False) -> None:
+    save(key := attempt.new_blob(), content)
+    with attempt.staging() as db:
+        values = {"pool_id": attempt.job.pool_id, "job_id": attempt.job.id, "background": background}
+        db.execute(insert(segments).values(blob=key, size=len(content.rows), **values))
+        blobs.keep(db, key)
+
+
+def publish(db: Connection, pool: Row, job: Row) -> None:
+    mine = segments.c.pool_id == pool.id, segments.c.job_id == job.id, segments.c.revision.is_(None)
+    db.execute(update(segments).where(*mine).values(revision=pool.revision))
+
+
+def drop(db: Connection, unwanted: Sequence[Segment], grace: float | None = None) -> None:
+    blobs.release(db, [segment.blob for segment in unwanted], grace)
+    db.execute(segments.delete().where(segments.c.id.in_([segment.id for segment in unwanted])))
+
+
+class Layout:
+    """Segments laid end to end. Learning knows an item by its position in this order."""
+
+    def __init__(self, listed: Sequence[Segment]) -> None:
+        self.segments = list(listed)
+        self.starts = np.cumsum([0, *(segment.size for segment in listed)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The row at each position."""
+        parts = (blobs.load_arrays(segment.blob, ["rows"])["rows"] for segment in self.segments)
+        return np.concatenate([np.empty(0, np.int64), *map(np.array, parts)])
+
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        # A replaced item is in several segments. The last upload's counts: encoding in the background may end
+        # later, but it began from older content. The extra entry answers for rows that no segment holds yet.
+        positions = np.full(self.rows.max(initial=-1) + 2, -1)
+        for index in sorted(range(len(self.segments)), key=lambda index: not self.segments[index].background):
+            span = np.arange(self.starts[index], self.starts[index + 1])
+            positions[self.rows[span]] = span
+        return positions
+
+    def positions(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """-1 for a row that is not encoded."""
+        return self._positions.take(np.asarray(rows, np.int64), mode="clip")
+
+    @cached_property
+    def current(self) -> np.ndarray:
+        """A mask of the positions that no later content has replaced."""
+        return self.positions(self.rows) == np.arange(len(self))
+
+    def read(self, positions: np.ndarray) -> tuple[dict[str, np.ndarray], "pa.Table | None"]:
+        """The views and table at ascending positions. Files are unmapped again, to keep memory flat."""
+        cuts = np.searchsorted(positions, self.starts)
+        parts = [
+            load(segment).take(positions[first:last] - start)
+            for segment, start, first, last in zip(self.segments, self.starts, cuts, cuts[1:], strict=False)
+            if first < last
+        ]
+        views = {name: np.concatenate([part.views[name] for part in parts]) for name in parts[0].views}
+        if parts[0].table is None:
+            return views, None
+        import pyarrow as pa
+
+        return views, pa.concat_tables([part.table for part in parts])

@@ -1,0 +1,50 @@
+"""`python -m workers.sweeper` makes up for every lost message and dead worker. Any number may run."""
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy import select
+
+from service import batches, broker, deliveries, heartbeats, housekeeping, jobs, logs
+from service.store import blobs, tables
+from service.store.database import read
+
+
+def wake_workers() -> None:
+    with read() as db:
+        queues = set(db.scalars(select(tables.jobs.c.queue).where(jobs.runnable()).distinct()))
+        if db.execute(select(tables.deliveries.c.id).where(deliveries.due()).limit(1)).first():
+            queues.add("deliver")
+    for queue in queues:
+        if not broker.backlog(queue):  # messages must not pile up while no worker runs
+            broker.publish(queue)
+
+
+def repeat(seconds: float, *chores: Callable[[], object]) -> None:
+    while True:
+        for chore in chores:
+            try:
+                chore()
+            except Exception as error:
+                logs.log.warning("sweep failed", chore=chore.__name__, error=str(error))
+        time.sleep(seconds)
+
+
+def main() -> None:
+    logs.configure()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    heartbeats.keep_beating("sweeper")
+    slow = housekeeping.erase_deleted_pools, housekeeping.clear_old_rows, blobs.collect_garbage
+    threading.Thread(target=repeat, args=(5, *slow), daemon=True).start()
+    threading.Thread(target=repeat, args=(60, blobs.drop_stale_copies), daemon=True).start()
+    try:
+        repeat(0.5, jobs.requeue_lapsed, batches.expire_overdue, wake_workers)
+    finally:
+        heartbeats.leave()
+
+
+if __name__ == "__main__":
+    main()
