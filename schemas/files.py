@@ -54,6 +54,8 @@ class ItemFileOptions(FileOptions):
     """Words that stand for a missing number, beside the usual `NA`, `null`, `?` and the like."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Default: detected."""
+    day_first: bool | None = None
+    """Whether 01/02/2024 is in February. Default: detected."""
     folder_labels: bool = False
     """Take the folder of each image in a ZIP as its label."""
     skip_broken: bool = False

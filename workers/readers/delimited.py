@@ -27,6 +27,7 @@ from workers.readers.grid import (
     grid_batches,
     is_number,
     without_filler,
+    without_total,
 )
 from workers.readers.names import expected
 from workers.readers.table import CHUNK_BYTES, Rows, Table, key, rows_per_chunk
@@ -45,6 +46,8 @@ class _Source:
     dialect: dict[str, Any] | None
     """Arguments of `csv.reader`, or None when each line is one cell."""
     header: Header
+    width: int
+    """Cells in a row, with any empty ones after the last column."""
 
 
 def open_delimited(path: Path, suffix: str, options: FileOptions) -> Table:
@@ -56,17 +59,20 @@ def open_delimited(path: Path, suffix: str, options: FileOptions) -> Table:
     report: dict[str, Any] = {"format": "tsv" if delimiter == "tab" else "csv", "encoding": encoding}
     if delimiter:
         dialect = _dialect(lines, delimiter, options)
-        header = find_header(_head(lines, dialect, options), options)
+        head = _head(lines, dialect, options)
+        header = find_header(head, options)
+        width = max(len(header.names), *map(len, head[header.skip : header.skip + 1]), 0)
         report["delimiter"] = delimiter
     else:
-        dialect, report["format"] = None, "txt"
+        dialect, width, report["format"] = None, 1, "txt"
         has_header = bool(lines) and key(lines[0]) in expected(options)
         name = lines[0].strip() if has_header else "text"
         header = Header([name], int(has_header) if options.header_row is None else options.header_row, [])
-    source = _Source(path, encoding, dialect, header)
-    is_numeric = delimiter not in (None, "space") and 2 * len(re.findall(r"\d", sample[-(2**15) :])) > 2**15
+    source = _Source(path, encoding, dialect, header, width)
+    is_numeric = delimiter is not None and 2 * len(re.findall(r"\d", sample[-(2**15) :])) > 2**15
     read = _quick_batches if is_numeric else _careful_batches
-    return Table(header.names, lambda: read(source), report | {"notes": header.notes}, is_sheet=True)
+    report["notes"] = header.notes
+    return Table(header.names, lambda: without_total(read(source), header.notes), report, is_sheet=True)
 
 
 def _head(lines: list[str], dialect: dict[str, Any], options: FileOptions) -> list[list[str]]:
@@ -135,7 +141,7 @@ def _careful_batches(source: _Source, done: int = 0) -> Iterator[Rows]:
         place = 0
         try:
             for place, row in enumerate(_split(lines, source.dialect), 1):
-                if place <= max(done, source.header.skip):
+                if place <= max(done, source.header.skip) or row == ["```"]:
                     continue
                 if len(source.header.names) == 1 and source.dialect and extent(row) > 1:
                     row = [source.dialect["delimiter"].join(row)]
@@ -156,25 +162,23 @@ def _quick_batches(source: _Source) -> Iterator[Rows]:
     assert source.dialect
     header, width = source.header, len(source.header.names)
     done, read, size = header.skip, 0, source.path.stat().st_size
+    numbered = [str(at) for at in range(source.width)]
     with suppress(pa.ArrowInvalid):
         reader = pyarrow.csv.open_csv(
             source.path,
             pyarrow.csv.ReadOptions(
-                skip_rows=header.skip,
-                autogenerate_column_names=True,
+                column_names=numbered,
+                skip_rows_after_names=header.skip,
                 block_size=CHUNK_BYTES // 4,
                 encoding=source.encoding.removesuffix("-sig"),
             ),
             pyarrow.csv.ParseOptions(
-                source.dialect["delimiter"], newlines_in_values=True, ignore_empty_lines=False
+                delimiter=source.dialect["delimiter"], newlines_in_values=True, ignore_empty_lines=False
             ),
-            pyarrow.csv.ConvertOptions(column_types={f"f{at}": pa.string() for at in range(width + 8)}),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
         )
         for block in reader:
-            beyond = block.columns[width:]
-            if block.num_columns < width or any(
-                pc.max(pc.cast(column, pa.string())).as_py() for column in beyond
-            ):
+            if any(pc.max(column).as_py() for column in block.columns[width:]):
                 break
             step = rows_per_chunk(8 * width)
             for start in range(0, len(block), step):

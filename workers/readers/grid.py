@@ -14,11 +14,12 @@ from schemas.files import FileOptions
 from schemas.problem import Refusal
 from schemas.settings import within_limit
 from workers.readers.names import expected
-from workers.readers.table import Rows, batched, key, listed, quoted
+from workers.readers.table import Rows, batched, key, listed, quoted, strings
 
 HEAD_ROWS = 100
 _NOT_FEATURES = 16
 """Columns allowed beyond the limit on features: an id, a label, an index."""
+_TOTAL = re.compile(r"(Grand [Tt]otal|Totals?|TOTALS?|Sum|SUM|Summe|Gesamt):?")
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
 
 
@@ -78,20 +79,16 @@ def _first_row(head: list[list[str]], known: set[str]) -> int:
     counts = [sum(bool(cell.strip()) for cell in row) for row in head]
     typical = median_high(count for count in counts if count)
     hits = [sum(key(cell) in known for cell in row) for row in head[:20]]
-    wide = next(
-        (
-            at
-            for at, count in enumerate(counts)
-            if count and extent(head[at]) > typical / 2 and not head[at][0].startswith("# ")
-        ),
-        next(at for at, count in enumerate(counts) if count),
-    )
-    for at, count in enumerate(hits):
-        # Below a row that could be the header, one usual name may be no more than an item's value.
-        apart = at > 0 and not counts[at - 1]
-        if count >= 2 or (count and (at <= wide or apart or counts[at] > max(counts[:at]))):
-            return at
-    return wide
+    is_wide = [extent(row) > typical / 2 and not row[0].startswith("# ") for row in head]
+    first = is_wide.index(True) if True in is_wide else next(at for at, count in enumerate(counts) if count)
+    # Below a row that could be the header, one usual name may be no more than an item's value.
+    named = [
+        at
+        for at, count in enumerate(hits)
+        if count > 1 or (count and (at <= first or not counts[at - 1] or counts[at] > max(counts[:at])))
+    ]
+    # A title may be a usual name too, such as "Labels".
+    return next((at for at in named if is_wide[at]), named[0] if named else first)
 
 
 def _is_header(row: list[str], below: list[list[str]], known: set[str]) -> bool:
@@ -137,6 +134,31 @@ def without_filler(
             places, columns = places[~filler], [column.filter(~filler) for column in columns]
     if len(places):
         yield Rows(places.tolist(), dict(zip(header.names, columns, strict=True)), fraction)
+
+
+def without_total(batches: Iterator[Rows], notes: list[str]) -> Iterator[Rows]:
+    """Without the row of sums that often ends a sheet."""
+    last = None
+    for rows in batches:
+        if last:
+            yield last
+        last = rows
+    if last and _ends_in_total(last):
+        if (note := f"Row {last.places[-1]} holds totals, and was left out.") not in notes:
+            notes.append(note)
+        last = last.take(range(len(last.places) - 1)) if len(last.places) > 1 else None
+    if last:
+        yield last
+
+
+def _ends_in_total(rows: Rows) -> bool:
+    columns = [strings(column) for column in rows.columns.values()]
+    (column, word), *sums = [(one, cell) for one in columns if (cell := one[-1].as_py().strip())] or [
+        (None, "")
+    ]
+    if not (_TOTAL.fullmatch(word) and sums and all(re.fullmatch(r"\W*\d[\d\W]*", cell) for _, cell in sums)):
+        return False
+    return pc.sum(pc.equal(pc.utf8_trim_whitespace(column), word)).as_py() == 1
 
 
 def _rows_equal(columns: list[pa.Array], cells: list[str]) -> np.ndarray:

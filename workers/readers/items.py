@@ -14,11 +14,13 @@ from schemas.files import ItemFileOptions
 from schemas.settings import within_limit
 from service.chunks import Chunk
 from service.spreadsheet import unguard
+from workers.readers.dates import read_dates
 from workers.readers.labels import Dialect, dialect_of, origin_of, read_ids, read_labels_of, read_votes
-from workers.readers.numbers import read_dates, read_numbers, read_vectors
+from workers.readers.numbers import read_numbers
 from workers.readers.roles import FEATURES, Plan, plan_columns
 from workers.readers.survey import not_a
 from workers.readers.table import Column, Rows, Table, listed, spell, strings, values
+from workers.readers.vectors import read_vectors
 
 _SHOWN = 64
 """A mixed table's features are repeated in `data`, for annotators to read, if they are no more than this."""
@@ -35,8 +37,9 @@ def table_chunks(
     by_role = {role: name for name, role in plan.roles.items()}
     dialect = dialect_of(table, head, origin, by_role.get("label"), options, multi_label)
     del head
-    facts = {"columns": plan.roles, "origin": origin, "decimal": plan.notation.decimal, "fill": plan.fill}
-    table.report.update({name: fact for name, fact in facts.items() if fact})
+    facts: dict[str, Any] = {"columns": plan.roles, "origin": origin, "fill": plan.fill or None}
+    facts |= {"decimal": plan.notation.decimal, "day_first": plan.notation.day_first}
+    table.report.update({name: fact for name, fact in facts.items() if fact is not None})
     gaps: Counter[str] = Counter()
     seen: set[str] = set()
     for rows in table.batches():
@@ -60,11 +63,7 @@ def _first_of_each(rows: Rows, ids: list[str], seen: set[str]) -> Rows:
         if id_ not in seen or (not keep and index == len(ids) - 1):
             keep.append(index)
         seen.add(id_)
-    columns = {
-        name: [column[index] for index in keep] if isinstance(column, list) else column.take(keep)
-        for name, column in rows.columns.items()
-    }
-    return Rows([rows.places[index] for index in keep], columns, rows.fraction)
+    return rows.take(keep)
 
 
 def _content(rows: Rows, plan: Plan, by_role: dict[str, str], dialect: Dialect, gaps: Counter[str]) -> Chunk:

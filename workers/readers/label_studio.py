@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.problem import Refusal
+from workers.readers.table import key
 
 BOOKKEEPING = ("annotation_id", "created_at", "lead_time", "agreement")
 """Columns of an export that say nothing about the item."""
@@ -17,7 +18,7 @@ def is_task(record: dict[str, Any]) -> bool:
 
 
 def is_export(names: Sequence[str]) -> bool:
-    return {"annotation_id", "annotator", "lead_time"} <= set(names)
+    return {"annotation_id", "annotator", "lead_time"} <= set(map(key, names))
 
 
 @dataclass

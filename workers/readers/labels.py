@@ -5,13 +5,13 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from schemas.files import FileOptions
 from service.chunks import Label, Vote
 from service.spreadsheet import unguard
 from workers.readers import label_studio
+from workers.readers.dates import iso_seconds
 from workers.readers.names import LIKELY_LABELS, is_unnamed, named, no_telling, usual
 from workers.readers.table import Rows, Table, filled, key, listed, quoted, spell, strings, values
 
@@ -262,5 +262,4 @@ def _words(rows: Rows, name: str | None) -> list[str]:
 def _seconds(cell: str) -> float | None:
     if not cell or re.fullmatch(r"\d{9,10}(\.\d+)?", cell):
         return float(cell) if cell else None
-    moment = datetime.fromisoformat(cell)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return iso_seconds(cell)

@@ -6,12 +6,13 @@ from typing import Any
 
 from schemas.files import ItemFileOptions
 from schemas.problem import Refusal
+from workers.readers.dates import is_day_first
 from workers.readers.grid import is_number
 from workers.readers.labels import vote_roles
 from workers.readers.names import LIKELY_LABELS, named, no_telling, usual
 from workers.readers.numbers import Notation, decimal_mark
 from workers.readers.survey import survey
-from workers.readers.table import Rows, Table, filled, key, listed, quoted, spell
+from workers.readers.table import Column, Rows, Table, filled, key, listed, quoted, spell
 
 FEATURES = ("number", "date", "category", "prose")
 _VECTOR = re.compile(r"\s*(array\()?\[\s*(np\.\w+\()?[+-]?[\d.]+([eE][+-]?\d+)?\)?[\s,]+[^\]]")
@@ -65,12 +66,8 @@ def plan_columns(
         [] if spelling else asked if has_content or chosen else [name for name in free if name != "data"]
     )
 
-    numeric = candidates + [name for name, role in roles.items() if role == "number"]
-    mark = options.decimal or decimal_mark(head.columns[name] for name in numeric)
-    notation = Notation(
-        mark or ("," if table.report.get("delimiter") == ";" and _has_commas(head, numeric) else None),
-        tuple(options.missing_values),
-    )
+    typed = candidates + [name for name, role in roles.items() if role in ("number", "date")]
+    notation = _notation(table, [head.columns[name] for name in typed], options, like)
     evidence = survey(table, [name for name in candidates if name not in categories], notation)
     found = {name: "category" if name in categories else evidence[name].role() for name in candidates}
     if not has_content and not asked and not spelling:
@@ -103,12 +100,14 @@ def plan_columns(
     return Plan(roles, notation, fill, spelling)
 
 
-def _has_commas(head: Rows, names: list[str]) -> bool:
-    return any(
-        "," in str(cell) and is_number(str(cell))
-        for name in names
-        for cell in filled(head.columns[name], 200)
-    )
+def _notation(
+    table: Table, columns: list[Column], options: ItemFileOptions, like: dict[str, Any]
+) -> Notation:
+    """What the options say, or else the file's own cells."""
+    decimal = options.decimal or decimal_mark(columns, table.report.get("delimiter") == ";")
+    orders = (options.day_first, is_day_first(columns), like.get("day_first"))
+    day_first = next((order for order in orders if order is not None), None)
+    return Notation(decimal, day_first, tuple(options.missing_values))
 
 
 def _inherit(

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.problem import Refusal
-from workers.readers.numbers import Notation, gaps, read_dates, read_numbers
+from workers.readers.dates import read_dates
+from workers.readers.numbers import Notation, gaps, read_numbers
 from workers.readers.table import Rows, Table, quoted, strings
 
 _FEW = 20

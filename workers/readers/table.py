@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
@@ -27,6 +28,13 @@ class Rows:
     columns: dict[str, Column]
     fraction: float
     """How much of the file has been read."""
+
+    def take(self, indices: Sequence[int]) -> "Rows":
+        columns = {
+            name: [column[at] for at in indices] if isinstance(column, list) else column.take(list(indices))
+            for name, column in self.columns.items()
+        }
+        return Rows([self.places[at] for at in indices], columns, self.fraction)
 
     def refusal(self, index: int, name: str, fault: str) -> Refusal:
         return Refusal(f"Row {self.places[index]}, column {quoted(name)}: {fault}")
@@ -69,7 +77,8 @@ def rows_per_chunk(row_bytes: float) -> int:
 
 def key(name: str) -> str:
     """A column's name, however it was capitalised and spaced."""
-    return re.sub(r"[\s_-]+", "_", name.replace("\ufeff", "").replace("\u200b", "").strip().casefold())
+    plain = unicodedata.normalize("NFKC", name).replace("\ufeff", "").replace("\u200b", "")
+    return re.sub(r"[\s_-]+", "_", plain.strip().casefold())
 
 
 def quoted(value: Any) -> str:

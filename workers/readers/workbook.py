@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from schemas.files import FileOptions
 from schemas.problem import Refusal
 from workers.readers.archive import checked_members
-from workers.readers.grid import HEAD_ROWS, extent, find_header, grid_batches
+from workers.readers.grid import HEAD_ROWS, extent, find_header, grid_batches, without_total
 from workers.readers.names import expected, named
 from workers.readers.table import Rows, Table, key, listed, quoted, spell
 
@@ -36,8 +36,9 @@ def open_workbook(path: Path, options: FileOptions) -> Table:
 
         yield from grid_batches(numbered(), header, lambda: done / (sheet.total_height + 1))
 
-    report = {"format": "xlsx", "sheet": sheet.name, "notes": notes + header.notes}
-    return Table(header.names, batches, report, is_sheet=True)
+    notes += header.notes
+    report = {"format": "xlsx", "sheet": sheet.name, "notes": notes}
+    return Table(header.names, lambda: without_total(batches(), notes), report, is_sheet=True)
 
 
 def _cells(sheet: CalamineSheet) -> Iterator[list[str]]:
