@@ -23,6 +23,7 @@ WORK = {
     "batch": "workers.selecting:batch",
     "search": "workers.selecting:search",
     "train": "workers.training:train",
+    "map": "workers.mapping:draw",
     "audit": "workers.auditing:audit",
     "certify": "workers.auditing:certify",
 }

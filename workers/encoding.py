@@ -21,6 +21,7 @@ from service.store.locks import update_pool
 from service.store.tables import items
 from workers import segments
 from workers.attempt import Attempt, Done, Finish
+from workers.fetching import image_fetcher
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -83,17 +84,12 @@ def store_uploaded_images(records: Sequence[Record], broken: Broken) -> None:
     broken.sift(store, [record for record in records if isinstance(record["image"], bytes)])
 
 
-def fetch_image(url: str) -> bytes:
-    answer = outbound.call("GET", url, seconds=30, max_bytes=settings().max_image_bytes)
-    if answer.status != 200:
-        raise Refusal(f"its URL answered {answer.status}")
-    return answer.body
-
-
 def _image_views(
     pool: Row, shape: Shape, records: Sequence[Record], broken: Broken
 ) -> tuple[list[Record], dict[str, np.ndarray]]:
     from workers.encoders import images
+
+    fetch_image = image_fetcher(pool)
 
     def encode_one(record: Record) -> tuple[dict[str, np.ndarray], bytes]:
         url = record.get("image")
