@@ -1,43 +1,61 @@
 """The `nextbatch` command. Commands import what they need when they run, so that `--help` is quick."""
 
-import os
-from pathlib import Path
-from typing import Annotated
+import io
+import json
+import sys
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-Host = Annotated[str, typer.Option(help="The address to listen on.")]
-Port = Annotated[int, typer.Option(help="0 takes any free port.")]
-DataDir = Annotated[
-    Path, typer.Option(envvar="NEXTBATCH_DATA_DIR", help="The folder for data and scratch files.")
-]
-QUEUES = "select,ingest,train,deliver"
+from cli import serving, terminal
+from cli.failures import foreseen
 
 
-@app.command()
-def serve(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = Path("nextbatch-data")) -> None:
-    """Run the API, the workers and a broker."""
-    os.environ["NEXTBATCH_DATA_DIR"] = str(data_dir)
-    from cli import hosts
+class _Group(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            return super().invoke(ctx)
+        except (typer.Exit, typer.Abort, typer.TyperException):
+            raise
+        except Exception as error:
+            if (failure := foreseen(error)) is None:
+                raise
+            terminal.note(f"Error: {failure}")
+            if terminal.as_json.get():
+                print(json.dumps({"error": {"detail": str(failure), "status": failure.status}}))
+            raise typer.Exit(failure.code) from None
 
-    hosts.run((host, port), QUEUES.split(","))
+
+# Help drawn by rich takes three times as long.
+app = typer.Typer(
+    cls=_Group,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
-@app.command()
-def api(host: Host = "127.0.0.1", port: Port = 8000, data_dir: DataDir = Path("nextbatch-data")) -> None:
-    """Run the API alone."""
-    os.environ["NEXTBATCH_DATA_DIR"] = str(data_dir)
-    from cli import hosts
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
 
-    hosts.run((host, port), [])
+        print(f"nextbatch {version('nextbatch')}")
+        raise typer.Exit
 
 
-@app.command()
-def worker(queues: str = QUEUES, data_dir: DataDir = Path("nextbatch-data")) -> None:
-    """Run workers and a sweeper alone."""
-    os.environ["NEXTBATCH_DATA_DIR"] = str(data_dir)
-    from cli import hosts
+@app.callback()
+def nextbatch(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Nextbatch tells annotation tools what to label next. Try `nextbatch demo`."""
 
-    hosts.run(None, queues.split(","))
+
+for command in (serving.serve, serving.api, serving.worker):
+    app.command()(command)

@@ -1,0 +1,90 @@
+"""Everything that the command prints. Results go to stdout; notes and progress go to stderr."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+as_json = ContextVar("as_json", default=False)
+"""While set, stdout is kept for the command's JSON."""
+
+Report = Callable[[float | None, str], None]
+"""Takes the share that is done, if known, and what is being done."""
+
+# Control characters, line separators, the overrides of text direction, and lone surrogates.
+_ACTIVE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """Users' text cannot move the cursor, change colours or pass for another line."""
+    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(*lines: str) -> None:
+    if not as_json.get():
+        for line in lines:
+            print(plain(line), flush=True)
+
+
+def note(*lines: str) -> None:
+    for line in lines:
+        print(plain(line), file=sys.stderr, flush=True)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, length: int = 70) -> str:
+    text = " ".join(text[: 10 * length].split())
+    return text if len(text) <= length else f"{text[: length - 3]}..."
+
+
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never cut to the terminal's width, so that ids can be copied. Columns that are empty are left out."""
+    from rich.cells import cell_len
+
+    cells = [["" if cell is None else plain(str(cell)) for cell in row] for row in (header, *rows)]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(cell_len, column)) for column in columns]
+    for row in zip(*columns, strict=True):
+        padded = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        say("  ".join(padded).rstrip())
+
+
+@contextmanager
+def progress(what: str) -> Iterator[Report]:
+    """A bar on a terminal. A log gets a line now and then, and none for quick work."""
+    if not sys.stderr.isatty():
+        due = time.monotonic() + 5
+
+        def log(share: float | None, stage: str) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + 15
+                note(stage + (f": {share:.0%}" if share else ""))
+
+        yield log
+        return
+
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.TaskProgressColumn()
+    with bars.Progress(
+        *columns,
+        bars.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task(plain(what), total=None)
+        yield lambda share, stage: bar.update(
+            task, description=plain(stage), completed=share or 0, total=None if share is None else 1
+        )
