@@ -82,6 +82,15 @@ keys = _table(
     Column("revoked_at", Double),
 )
 
+# The console's sign-ins. Like a key, a session's token is stored only as its hash.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("key_id", ForeignKey("keys.id"), nullable=False),
+    Column("expires_at", Double, nullable=False, index=True),
+)
+
 pools = _table(
     "pools",
     _serial(),
@@ -281,6 +290,33 @@ destinations = _table(
     Column("old_secret_until", Double),
     _needed("enabled", Boolean, True),
     Column("problem", Text),
+    # The rest is for annotation tools.
+    Column("token", Text),
+    Column("target", Text, unique=True),  # the project's address, so that two pools cannot fight over it
+    Column("options", Json),
+    Column("details", Json),  # what users are told about the connection
+    Column("state", Json),  # what one sync leaves for the next
+    Column("sync_at", Double, index=True),
+    Column("synced_at", Double),
+    Column("lease_until", Double),
+    _needed("attempt", Integer, 0),
+    _needed("failures", Integer, 0),
+    _needed("disconnecting", Boolean, False),
+)
+
+# An annotation tool's tasks, as last seen.
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("destination", ForeignKey("destinations.number", ondelete="CASCADE"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    _pool(index=True),
+    Column("item", Text),  # the item's id, which the pool may not have yet
+    Column("batch", Text),  # the batch for which we made the task
+    _needed("done", Boolean),
+    _needed("answers", Json),
+    Column("left_out", Text),  # why it has no item
+    Index(None, "destination", "item"),
 )
 
 deliveries = _table(
@@ -332,4 +368,18 @@ heartbeats = Table(
     _needed("queue", Text),
     _needed("started_at", Double, Now()),
     _needed("seen_at", Double),
+)
+
+# Counts behind the metrics. Rows are only added, so writers never wait for each other; the sweeper merges them.
+tallies = Table(
+    "tallies",
+    metadata,
+    _serial(),
+    _workspace(),
+    _needed("name", Text),
+    _needed("kind", Text),
+    _needed("outcome", Text),
+    _needed("bucket", Integer),
+    _needed("count", BigInteger),
+    _needed("seconds", Double),
 )
