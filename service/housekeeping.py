@@ -3,8 +3,9 @@
 from sqlalchemy import ColumnElement, Table, delete, select, tuple_, update
 
 from schemas.settings import settings
+from service import tallies
 from service.store import blobs, tables
-from service.store.database import Now, read, write
+from service.store.database import Now, forget_deleted, read, write
 from service.store.tables import deliveries, heartbeats, jobs, models, pools, replies
 
 DAY = 24 * 3600
@@ -34,6 +35,7 @@ def clear_old_rows() -> None:
     delete_gradually(models, models.c.created_at < old, ~models.c.milestone, models.c.blob.is_(None))
     delete_gradually(replies, replies.c.created_at < Now() - DAY)
     delete_gradually(heartbeats, heartbeats.c.seen_at < Now() - DAY)
+    tallies.merge()
 
 
 def erase_deleted_pools() -> None:
@@ -49,3 +51,4 @@ def erase_deleted_pools() -> None:
                 update(tables.blobs).where(*kept).values(delete_after=Now() + settings().blob_grace_seconds)
             )
             db.execute(delete(pools).where(pools.c.id == pool_id))
+        forget_deleted()

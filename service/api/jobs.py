@@ -1,6 +1,9 @@
+from flask import Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
 from schemas.base import Page
 from schemas.jobs import Job, JobFilter, Queue, Worker
-from service import heartbeats, job_reports, jobs, queues
+from service import heartbeats, job_reports, jobs, metrics, queues
 from service.api.routing import Accepted, Call, route, wait_if_preferred
 from service.store.database import read
 
@@ -45,3 +48,11 @@ def list_workers(call: Call) -> Page[Worker]:
     """List live workers and sweepers. Needs an operator's key."""
     call.caller.require("read", operator=True)
     return Page(results=heartbeats.live(call.db), next=None)
+
+
+@route("GET /metrics", "read", media=("text/plain",))
+def get_metrics(call: Call) -> Response:
+    """Read metrics in Prometheus's format. They cover the key's workspace, or all for an operator's key."""
+    checks = queues.checks()
+    report = metrics.Report(call.db, call.caller, checks)
+    return Response(generate_latest(report), content_type=CONTENT_TYPE_PLAIN_0_0_4)
