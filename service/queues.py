@@ -1,6 +1,9 @@
 """The operator's view: what waits, and whether the service can do its work."""
 
+import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 
 from sqlalchemy import Connection, func, select
 
@@ -11,6 +14,11 @@ from service.logs import log
 from service.store import blobs
 from service.store.database import Now, read
 from service.store.tables import deliveries, jobs, pools
+
+WORKERS = {"sweeper": "sweeper"} | {queue: f"{queue} workers" for queue in broker.QUEUES}
+PROBE_SECONDS = 3
+FRESH = 0.25
+"""Seconds for which a probe's outcome is given again."""
 
 
 def overview(db: Connection, caller: Caller) -> list[Queue]:
@@ -42,28 +50,52 @@ def overview(db: Connection, caller: Caller) -> list[Queue]:
     return found
 
 
-def readiness() -> Readiness:
-    """Ready means that a job requested now would be run and its webhook sent."""
-    checks = dict.fromkeys(
-        ("database", "blobs", "broker", "sweeper", *(f"{name} workers" for name in broker.QUEUES)), False
-    )
+def _workers() -> dict[str, bool]:
+    with read() as db:
+        alive = heartbeats.count(db)
+    return {check: alive[queue] > 0 for queue, check in WORKERS.items()}
 
-    def workers() -> None:
-        with read() as db:
-            alive = heartbeats.count(db)
-        checks.update(
-            {"sweeper": alive["sweeper"] > 0} | {f"{name} workers": alive[name] > 0 for name in broker.QUEUES}
-        )
 
-    probes: dict[str, Callable[[], object]] = {
-        "database": workers,
-        "blobs": blobs.probe,
-        "broker": lambda: broker.backlog("select"),
-    }
-    for name, probe in probes.items():
+PROBES: dict[str, Callable[[], object]] = {
+    "database": _workers,
+    "blobs": blobs.probe,
+    "broker": lambda: broker.backlog("select"),
+}
+_probing: dict[str, tuple[float, Future]] = {}
+_guard = threading.Lock()
+
+
+def _probe(name: str) -> Future:
+    """Callers share a probe, so that neither a flood of them nor a server that hangs piles up threads."""
+
+    def run(outcome: Future) -> None:
         try:
-            probe()
-            checks[name] = True
+            outcome.set_result(PROBES[name]())
         except Exception as error:
-            log.warning("not ready", check=name, error=str(error))
-    return Readiness(ready=all(checks.values()), checks=checks)
+            log.warning("a check failed", check=name, error=str(error))
+            outcome.set_exception(error)
+
+    with _guard:
+        began, outcome = _probing.get(name, (0, None))
+        if outcome is None or (outcome.done() and time.monotonic() > began + FRESH):
+            _probing[name] = time.monotonic(), (outcome := Future())
+            threading.Thread(target=run, args=[outcome], daemon=True).start()
+    return outcome
+
+
+def checks() -> dict[str, bool]:
+    probes = {name: _probe(name) for name in PROBES}
+    wait(probes.values(), PROBE_SECONDS)
+    passed = {name: probe.done() and not probe.exception() for name, probe in probes.items()}
+    workers = probes["database"].result() if passed["database"] else dict.fromkeys(WORKERS.values(), False)
+    return passed | workers
+
+
+def readiness(everything: bool = False) -> Readiness:
+    """Ready means that this host can accept work, or with `everything`, that the work would also be done.
+
+    Jobs wait in the database for the broker and the workers, so their absence is no reason to turn labels away.
+    """
+    found = checks()
+    needed = found if everything else ("database", "blobs")
+    return Readiness(ready=all(found[name] for name in needed), checks=found)
