@@ -1,5 +1,6 @@
 """Wakes workers. A message says only "look at this queue", so losing or repeating one costs nothing."""
 
+import ssl
 import threading
 from functools import cache
 from queue import SimpleQueue
@@ -17,9 +18,14 @@ TASK = "nextbatch.work"
 
 @cache
 def celery() -> Celery:
-    app = Celery("nextbatch", broker=settings().broker_url, fixups=[])
+    app, url = Celery("nextbatch", fixups=[]), settings().broker_url
+    if url.startswith("rediss://"):  # left alone, kombu accepts any certificate
+        app.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
     # The sweeper redelivers, so Celery's own recovery is off: it duplicates long tasks and hangs on outages.
     app.conf.update(
+        # Another program's CELERY_BROKER_URL would override `broker_url`, but not these two.
+        broker_read_url=url,
+        broker_write_url=url,
         broker_transport_options={
             "ack_emulation": False,
             "max_retries": 0,

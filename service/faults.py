@@ -1,23 +1,36 @@
 """Tells trouble with the database, the disk or the blob store from faults in our own code."""
 
 import errno
+import shutil
 
 from obstore.exceptions import BaseError as BlobStoreError
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, TimeoutError
 
 from schemas.problem import Problem, Refusal
+from schemas.settings import settings
+
+
+def _code(error: BaseException) -> str:
+    """SQLite's name for a database error, or PostgreSQL's SQLSTATE."""
+    cause = error.orig if isinstance(error, DBAPIError) else None
+    return getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None) or ""
 
 
 def _disk_is_full(error: BaseException) -> bool:
-    if isinstance(error, DBAPIError):
-        return (
-            getattr(error.orig, "sqlite_errorname", "") == "SQLITE_FULL"
-            or getattr(error.orig, "sqlstate", "") == "53100"
-        )
-    # NumPy reports a short write as an OSError without a number.
-    return isinstance(error, OSError) and (
-        error.errno in (errno.ENOSPC, errno.EDQUOT) or " requested and " in str(error)
-    )
+    if _code(error).startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")):  # as when its index file cannot grow
+        return shutil.disk_usage(settings().data_dir).free < 2**20
+    if isinstance(error, OSError):  # NumPy reports a short write without a number
+        return error.errno in (errno.ENOSPC, errno.EDQUOT) or " requested and " in str(error)
+    return _code(error) in ("SQLITE_FULL", "53100")
+
+
+def _database_is_away(error: BaseException) -> bool:
+    # Drivers also call a bad statement and one past the database's limits "operational".
+    if _code(error).startswith(("SQLITE_ERROR", "54")):
+        return False
+    demoted = _code(error) == "25006"  # a write to what a failover has made a replica
+    lost = isinstance(error, DBAPIError) and error.connection_invalidated
+    return demoted or lost or isinstance(error, OperationalError | InterfaceError | TimeoutError)
 
 
 def passing(error: BaseException) -> Problem | None:
@@ -26,8 +39,7 @@ def passing(error: BaseException) -> Problem | None:
         return Refusal(
             "The server's disk is full. Nothing of this was stored; free some space and try again.", 507
         ).problem
-    lost = isinstance(error, DBAPIError) and error.connection_invalidated
-    if lost or isinstance(error, OperationalError | InterfaceError | TimeoutError):
+    if _database_is_away(error):
         return Refusal("The database is unavailable. Try again shortly.", 503).problem
     if isinstance(error, BlobStoreError):
         return Refusal("The blob store is unavailable. Try again shortly.", 503).problem

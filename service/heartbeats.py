@@ -3,10 +3,11 @@
 import os
 import socket
 import threading
-import time
 from collections import Counter
+from contextlib import suppress
 
 from sqlalchemy import Connection, delete, select
+from sqlalchemy.exc import SQLAlchemyError
 
 from schemas.jobs import Worker
 from service.logs import log
@@ -16,31 +17,30 @@ from service.store.tables import heartbeats
 EVERY = 3
 SILENCE = 4 * EVERY
 """Seconds after which a process counts as dead."""
+_left = threading.Event()
 
 
 def _name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
-def beat(queue: str) -> None:
-    with write() as db:
-        db.execute(upsert(heartbeats, "seen_at", "queue").values(name=_name(), queue=queue, seen_at=Now()))
-
-
 def keep_beating(queue: str) -> None:
     def loop() -> None:
-        while True:
+        beat = upsert(heartbeats, "seen_at", "queue").values(name=_name(), queue=queue, seen_at=Now())
+        while not _left.is_set():
             try:
-                beat(queue)
+                with write() as db:
+                    db.execute(beat)
             except Exception as error:
                 log.warning("heartbeat failed", error=str(error))
-            time.sleep(EVERY)
+            _left.wait(EVERY)
 
     threading.Thread(target=loop, daemon=True).start()
 
 
 def leave() -> None:
-    with write() as db:
+    _left.set()
+    with suppress(SQLAlchemyError), write() as db:  # its silence tells the same a little later
         db.execute(delete(heartbeats).where(heartbeats.c.name == _name()))
 
 

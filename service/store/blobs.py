@@ -8,20 +8,22 @@ import json
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
-import obstore
 from obstore.store import from_url
 from sqlalchemy import Connection, delete, insert, select
 
 from schemas.settings import settings
-from service.store.database import Now, read, upsert, write
+from service.logs import log
+from service.store.database import Now, forget_deleted, read, slices, upsert, write
 from service.store.tables import blobs
 
 Arrays = dict[str, np.ndarray]
@@ -36,8 +38,13 @@ def is_remote() -> bool:
 
 
 @cache
-def _bucket() -> Any:
-    return from_url(settings().blob_url)
+def _bucket(retries: int = 5) -> Any:
+    # The default timeout of 30 s covers a whole download, and the default retries keep a request for 3 minutes.
+    return from_url(
+        settings().blob_url,
+        client_options={"timeout": "1h", "read_timeout": "30s"},
+        retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=60)},
+    )
 
 
 def _root() -> Path:
@@ -45,6 +52,11 @@ def _root() -> Path:
     if is_remote():
         return settings().data_dir / "blob-copies"
     return Path(unquote(urlsplit(settings().blob_url).path))
+
+
+def _mark_used(key: str) -> None:
+    with suppress(FileNotFoundError):
+        os.utime(_root().joinpath(*key.split("/")[:2]))
 
 
 def reserve(pool_id: int) -> str:
@@ -75,13 +87,13 @@ def release(db: Connection, keys: Iterable[str | None], grace: float | None = No
 def _creating(path: Path) -> Iterator[IO[bytes]]:
     """A file that appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("wb") as file:
+        with unfinished.open("wb") as file:
             yield file
-        partial.replace(path)
+        unfinished.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def _sync(path: Path) -> None:
@@ -96,10 +108,12 @@ def _sync(path: Path) -> None:
 def writing(key: str, name: str) -> Iterator[IO[bytes]]:
     """Write one file of a blob. It is durable when the block ends."""
     relative = Path(key, name)
+    if is_remote():
+        _mark_used(key)
     with _creating(_root() / relative) as file:
         yield file
     if is_remote():
-        _bucket().put(str(relative), _root() / relative)
+        _bucket().put(str(relative), _root() / relative, max_concurrency=4)
     else:
         for step in (relative, *relative.parents):
             _sync(_root() / step)
@@ -108,11 +122,26 @@ def writing(key: str, name: str) -> Iterator[IO[bytes]]:
 def path(key: str, name: str) -> Path:
     """The file on this host's disk, fetched if need be. Raises FileNotFoundError."""
     local = _root() / key / name
-    if is_remote() and not local.exists():
-        remote = _bucket().get(f"{key}/{name}")
-        with _creating(local) as file:
-            file.writelines(remote.stream())
+    if is_remote():
+        _mark_used(key)
+        if not local.exists():
+            remote = _bucket().get(f"{key}/{name}")
+            with _creating(local) as file:
+                file.writelines(remote.stream())
     return local
+
+
+def contents(key: str) -> Iterator[tuple[str, Iterable[bytes]]]:
+    """The name and bytes of each file in a blob, read from the store itself."""
+    if is_remote():
+        for found in _bucket().list(key):
+            for entry in found:
+                yield entry["path"].removeprefix(f"{key}/"), _bucket().get(entry["path"]).stream()
+        return
+    for file in (_root() / key).rglob("*"):
+        if file.is_file() and file.suffix != ".partial":
+            with file.open("rb") as opened:
+                yield str(file.relative_to(_root() / key)), iter(partial(opened.read, 2**20), b"")
 
 
 def save(key: str, name: str, content: bytes) -> None:
@@ -141,43 +170,66 @@ def load_arrays(key: str, only: Iterable[str] | None = None) -> Arrays:
     return arrays
 
 
+def _erase(key: str) -> None:
+    if is_remote():
+        for found in _bucket().list(key):
+            _bucket().delete([entry["path"] for entry in found])
+    with suppress(FileNotFoundError):
+        shutil.rmtree(_root() / key)
+
+
 def collect_garbage() -> None:
-    with read() as db:
-        due = db.scalars(select(blobs.c.key).where(blobs.c.delete_after < Now()).limit(500)).all()
-    for key in due:
-        if is_remote():
-            for found in _bucket().list(key):
-                obstore.delete(_bucket(), [entry["path"] for entry in found])
-        shutil.rmtree(_root() / key, ignore_errors=True)
-    if due:
+    """A key is forgotten only once its files are gone, and one that resists does not hold up the others."""
+    due = select(blobs.c.key).where(blobs.c.delete_after < Now()).order_by(blobs.c.delete_after).limit(500)
+    while True:
+        with read() as db:
+            keys = db.scalars(due).all()
+        erased = []
+        for key in keys:
+            try:
+                _erase(key)
+                erased.append(key)
+            except OSError as error:
+                log.warning("could not delete a blob", blob=key, error=str(error))
+        if not erased:
+            return
         with write() as db:
-            db.execute(delete(blobs).where(blobs.c.key.in_(due)))
+            db.execute(delete(blobs).where(blobs.c.key.in_(erased)))
+        forget_deleted()
 
 
 def drop_stale_copies() -> None:
-    """Remove this host's copies of remote blobs that are gone."""
+    """Remove this host's copies of remote blobs: deleted ones at once, unused ones soon, idle ones in the end."""
     if not is_remote():
         return
-    copies = list(_root().glob("*/*"))
+    copies = {str(copy.relative_to(_root())): copy for copy in _root().glob("*/*")}
     with read() as db:
-        known = set(db.scalars(select(blobs.c.key)))
-    for copy in copies:
-        if str(copy.relative_to(_root())) not in known:
-            shutil.rmtree(copy, ignore_errors=True)
-    for key in known:
-        if key.count("/") > 1:  # a released folder within a blob: a deleted item's images
-            shutil.rmtree(_root() / key, ignore_errors=True)
+        in_use = {
+            key: delete_after is None
+            for some in slices(list(copies))
+            for key, delete_after in db.execute(
+                select(blobs.c.key, blobs.c.delete_after).where(blobs.c.key.in_(some))
+            )
+        }
+        # A released folder within a blob holds a deleted item's images.
+        within = select(blobs.c.key).where(blobs.c.delete_after.is_not(None), blobs.c.key.like("%/%/%"))
+        stale = [_root() / key for key in db.scalars(within)]
+    for key, copy in copies.items():
+        with suppress(FileNotFoundError):
+            needed = in_use.get(key) or any(copy.glob("*.partial"))
+            idle = time.time() - copy.stat().st_mtime
+            if key not in in_use or idle > (settings().job_seconds if needed else CACHE_GRACE):
+                stale.append(copy)
+    for copy in stale:
+        shutil.rmtree(copy, ignore_errors=True)
 
 
 def probe() -> None:
-    """Raise unless the store takes a write."""
+    """Raise unless this host's disk and the store take a write."""
+    with _creating(_root() / "probe") as file:
+        file.write(b"ok")
     if is_remote():
-        from_url(settings().blob_url, retry_config={"max_retries": 0}, client_options={"timeout": "3s"}).put(
-            "probe", b"ok"
-        )
-    else:
-        with _creating(_root() / "probe") as file:
-            file.write(b"ok")
+        _bucket(retries=0).put("probe", b"ok")
 
 
 def drop_unkept(keys: list[str]) -> None:

@@ -2,22 +2,27 @@
 
 import fcntl
 import secrets
+import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, Double, Engine, Table, create_engine, event, exc, make_url, select
+from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event, exc, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
+from schemas.problem import Refusal
 from schemas.settings import settings
 
 T = TypeVar("T")
 PATIENCE = 30
 """Seconds that a transaction waits for a lock."""
+CONNECTIONS = 8
+"""The most that one process opens to PostgreSQL."""
 
 
 class Now(FunctionElement):
@@ -41,23 +46,34 @@ def now(db: Connection) -> float:
     return db.execute(select(Now())).scalar_one()
 
 
-@cache
-def engine() -> Engine:
-    url = make_url(settings().database_url)
-    if url.get_backend_name() != "sqlite":
-        # The idle timeout frees the locks of a process that froze inside a transaction.
-        timeouts = f"-c lock_timeout={PATIENCE}s -c idle_in_transaction_session_timeout=20s"
-        return create_engine(
-            url.set(drivername="postgresql+psycopg"),
-            pool_size=8,
-            max_overflow=0,
-            pool_pre_ping=True,
-            hide_parameters=True,
-            connect_args={"connect_timeout": 5, "options": timeouts, "client_encoding": "utf8"},
-        )
+def _postgresql(url: URL) -> Engine:
+    # The idle timeout frees the locks of a process that froze inside a transaction.
+    timeouts = f"-c lock_timeout={PATIENCE}s -c idle_in_transaction_session_timeout=20s"
+    # Without probes, a connection to a server that vanished in a failover would hang for a quarter of an hour.
+    defaults = {
+        "connect_timeout": "5",
+        "keepalives_idle": "10",
+        "keepalives_interval": "5",
+        "keepalives_count": "3",
+        "tcp_user_timeout": "25000",
+        "application_name": "nextbatch",
+    }
+    ours = {"options": f"{timeouts} {url.query.get('options', '')}", "client_encoding": "utf8"}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg", query={**defaults, **url.query, **ours}),
+        pool_size=CONNECTIONS,
+        max_overflow=0,
+        pool_pre_ping=True,
+        hide_parameters=True,
+    )
+
+
+def sqlite_engine(url: URL) -> Engine:
+    # An unlimited pool: SQLite parses the whole schema for each new connection.
     made = create_engine(
         url,
-        max_overflow=-1,
+        pool_size=0,
+        pool_use_lifo=True,
         hide_parameters=True,
         connect_args={"timeout": PATIENCE, "isolation_level": None},
     )
@@ -73,6 +89,14 @@ def engine() -> Engine:
             connection.execute(f"PRAGMA {pragma}")
 
     return made
+
+
+@cache
+def engine() -> Engine:
+    scheme = settings().database_url.partition("://")[0].partition("+")[0]
+    if scheme not in ("sqlite", "postgresql", "postgres"):
+        raise Refusal("NEXTBATCH_DATABASE_URL must start with postgresql:// or sqlite://.")
+    return (sqlite_engine if scheme == "sqlite" else _postgresql)(make_url(settings().database_url))
 
 
 def is_sqlite() -> bool:
@@ -91,10 +115,16 @@ def read() -> Iterator[Connection]:
 
 
 @contextmanager
-def write() -> Iterator[Connection]:
-    """A transaction. Never nest one in another, and keep it short: SQLite has one writer at a time."""
+def write(subject: Hashable = None) -> Iterator[Connection]:
+    """A transaction. Never nest one in another, and keep it short: SQLite has one writer at a time.
+
+    A process's transactions about one `subject` queue before they take a connection, so that those which wait
+    for a busy pool's lock cannot use up the connections that other pools need.
+    """
     actions: dict[Any, Callable[[], None]] = {}
-    turn: AbstractContextManager = sqlite_turn() if is_sqlite() else nullcontext()
+    turn: AbstractContextManager = (
+        sqlite_turn() if is_sqlite() else _turn(subject) if subject else nullcontext()
+    )
     with turn, engine().begin() as db:
         if is_sqlite():
             db.exec_driver_sql("BEGIN IMMEDIATE")
@@ -104,20 +134,38 @@ def write() -> Iterator[Connection]:
         action()
 
 
-_writer = threading.Lock()
+_turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
+_turns_guard = threading.Lock()
+
+
+@contextmanager
+def _turn(subject: Hashable) -> Iterator[None]:
+    with _turns_guard:
+        lock = _turns.setdefault(subject, threading.Lock())
+    if not lock.acquire(timeout=PATIENCE):
+        raise exc.TimeoutError("Another transaction has held the lock for too long")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
 def sqlite_turn() -> Iterator[None]:
     """Queue for SQLite's write lock. Its own busy-wait sleeps and retries, which starves unlucky writers."""
-    if not _writer.acquire(timeout=PATIENCE):
-        raise exc.TimeoutError("SQLite's write lock is held for too long")
-    try:
-        with open(f"{engine().url.database}-turn", "a") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
-            yield
-    finally:
-        _writer.release()
+    with _turn("sqlite"), open(f"{engine().url.database}-turn", "a") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
+
+
+def forget_deleted() -> None:
+    """Empty SQLite's log, which holds old pages until they happen to be overwritten. Gives way to long reads."""
+    if not is_sqlite():
+        return
+    with sqlite_turn(), closing(sqlite3.connect(engine().url.database or "", timeout=0.2)) as db:
+        _, logged, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+        if logged == copied:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def after_commit(db: Connection, action: Callable[..., None], *arguments: Any) -> None:
