@@ -224,8 +224,8 @@ models = _table(
     _needed("milestone", Boolean),
     Column("blob", Text),  # its predictions; only the newest model and milestone of a kind keep them
     Index(None, "pool_id", "kind", "id"),
-    Index(None, "created_at"),
 )
+Index(None, models.c.created_at)
 
 audits = _table(
     "audits",

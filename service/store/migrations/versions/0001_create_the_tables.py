@@ -291,6 +291,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     with op.batch_alter_table("models", schema=None) as batch_op:
+        batch_op.create_index(batch_op.f("ix_models_created_at"), ["created_at"], unique=False)
         batch_op.create_index(
             batch_op.f("ix_models_pool_id_kind_id"), ["pool_id", "kind", "id"], unique=False
         )
