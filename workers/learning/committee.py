@@ -32,13 +32,13 @@ class Examples:
     multi_label: bool
 
     @classmethod
-    def of(cls, labels: Labels, places: np.ndarray | None = None) -> "Examples":
-        """At most `MOST_EXAMPLES` of the labels at `places`. The classes take turns, so that rare ones stay."""
+    def of(cls, labels: Labels, places: np.ndarray | None = None, limit: int = MOST_EXAMPLES) -> "Examples":
+        """At most `limit` of the labels at `places`. Classes take turns, so rare ones stay."""
         places = np.random.default_rng(0).permutation(np.arange(len(labels)) if places is None else places)
         places = places[np.argsort(labels.codes[places], kind="stable")]
         codes = labels.codes[places]
         turn = np.arange(len(places)) - np.searchsorted(codes, codes)
-        places = places[np.argsort(turn, kind="stable")[:MOST_EXAMPLES]]
+        places = places[np.argsort(turn, kind="stable")[:limit]]
         targets = labels.targets[places].toarray()
         return cls(labels.rows[places], targets, np.ones(len(places), np.float32), labels.multi_label)
 
@@ -82,7 +82,7 @@ class Committee:
 
 
 def fit_committee(examples: Examples, *groups: Mapping[str, Aspect]) -> Committee:
-    """Each group of aspects has an equal say. Within one, the aspects that predict the examples better lead."""
+    """Each group of aspects has an equal say. Within one, those that predict the examples better lead."""
     members = {}
     for group in groups:
         svms = [

@@ -16,7 +16,8 @@ from scipy import stats
 POOL_RISK = 0.05
 _FIRST_RISK = 0.04
 _MOST_STEPS = 64
-_TAIL_SHARE = 0.125
+_TAIL_RATE = 0.3
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,9 @@ def plan(
     audit_size = min(audit_size, len(order))
     frame = _frame(confidence[order], precision, audit_size)
     # A few audit rows come from beyond the frame, so that accuracy is known for the whole pool.
-    beyond = int(np.ceil(_TAIL_SHARE * audit_size)) if frame < len(order) else 0
-    bounds = _bounds(frame, audit_size - beyond, precision, risk)
-    if len(bounds) == 0 and beyond:
+    beyond = int(np.ceil(_TAIL_RATE * audit_size * (1 - frame / len(order))))
+    bounds = _bounds(frame, audit_size - beyond, precision, risk) if beyond else np.zeros(0, np.int64)
+    if len(bounds) == 0:
         frame, beyond = len(order), 0
         bounds = _bounds(frame, audit_size, precision, risk)
     rng = np.random.default_rng(seed)
@@ -114,10 +115,7 @@ def plan(
 def smallest_audit(items: int, precision: float, risk: float) -> int | None:
     """The smallest audit with which a faultless model passes; None if the items are too few for any."""
     sizes = np.arange(1, items)
-    tolerated = _tolerated(items - sizes, precision)
-    # The chance that an audit of each size misses every one of `tolerated + 1` errors.
-    missed = stats.hypergeom.logpmf(0, items, tolerated + 1, sizes)
-    enough = sizes[missed < np.log(risk)] if risk > 0 else sizes[:0]
+    enough = sizes[_can_pass(items, sizes, precision, risk)]
     return int(enough[0]) if len(enough) else None
 
 
@@ -139,7 +137,7 @@ def certify(plan: Plan, correct: np.ndarray) -> Outcome:
     count = int(passing[-1]) + 1
     return Outcome(
         rows=plan.order[rest[:count]],
-        lower_bound=max(1 - float(hidden[count - 1]) / count, plan.precision),
+        lower_bound=(count - int(hidden[count - 1])) / count,
         coverage=count / (len(plan.order) - len(plan.audit)),
         accuracy=accuracy,
         advice=None,
@@ -147,17 +145,20 @@ def certify(plan: Plan, correct: np.ndarray) -> Outcome:
 
 
 def _tolerated(count: np.ndarray | int, precision: float) -> np.ndarray:
-    """How many of `count` auto-labels may be wrong. The nudge undoes rounding in 1 − precision."""
-    return np.floor((1 - precision) * count + 1e-9).astype(np.int64)
+    """How many of `count` auto-labels may be wrong."""
+    return np.floor((1 - precision) * count + _ROUNDING).astype(np.int64)
 
 
 def _frame(confidence: np.ndarray, precision: float, audit_size: int) -> int:
-    """How many of the surest rows to audit: all, unless the model expects most of them to be unsafe."""
+    """How many of the surest rows to audit: all, unless the model expects many of them to be unsafe.
+
+    A model that trusts few of its rows may only be too modest, so the frame then takes twice as many.
+    """
     n = len(confidence)
     expected_precision = np.cumsum(confidence, dtype=np.float64) / np.arange(1, n + 1)
     safe = int(np.count_nonzero(expected_precision >= precision))
-    frame = max(int(1.5 * safe), n // 4, 3 * audit_size)
-    return frame if frame < 0.75 * n else n
+    frame = max(safe, min(2 * safe, int(0.8 * n)), n // 4, 2 * audit_size)
+    return frame if frame < 0.93 * n else n
 
 
 def _bounds(frame: int, sample: int, precision: float, risk: float) -> np.ndarray:
@@ -165,30 +166,37 @@ def _bounds(frame: int, sample: int, precision: float, risk: float) -> np.ndarra
 
     A bound that the whole frame could not afford would never be used, so it is left out and costs no risk.
     """
+    if not 0 < sample < frame or not _can_pass(frame, sample, precision, risk):
+        return np.zeros(0, np.int64)
     rest = frame - sample
     most = _tolerated(rest, precision)
-    if rest == 0 or sample == 0 or risk <= 0:
-        return np.zeros(0, dtype=np.int64)
-    last = int(np.count_nonzero(stats.binom.cdf(np.arange(1, sample), sample, 1 - precision) <= risk))
+    last = int(np.count_nonzero(stats.binom.cdf(np.arange(sample - 1), sample, 1 - precision) <= risk))
     errors = np.unique(np.linspace(0, last, _MOST_STEPS).round().astype(np.int64))
-    # Long cuts are worth most, so the bounds that they use get the larger part of the risk.
-    share = ((errors + 1) / (last + 1)) ** 2
+    # Long cuts are worth most, so the bounds that they use get more of the risk.
+    share = (errors + 1) / (last + 1)
+    mean = (errors + 1) / (sample + 1)
 
     def at(level: float) -> np.ndarray:
-        quantiles = stats.beta.isf(level * share, errors + 1, sample - errors)
-        bounds = np.maximum.accumulate(np.floor(rest * quantiles).astype(np.int64))
+        """Roughly the beta-binomial quantiles. Only the shape matters, as the risk is computed exactly."""
+        spread = (stats.beta.isf(level * share, errors + 1, sample - errors) - mean) * np.sqrt(frame / rest)
+        bounds = np.maximum.accumulate((rest * (mean + spread)).clip(0).astype(np.int64))
         return bounds[bounds <= most]
 
-    low, high = -80.0, 0.0
-    best = np.zeros(0, dtype=np.int64)
-    for _ in range(24):
-        middle = (low + high) / 2
-        bounds = at(np.exp(middle))
-        if _failure_chance(frame, sample, errors[: len(bounds)], bounds) <= risk:
-            low, best = middle, bounds
+    low, high, best = 1e-30, 1.0, np.array([most])
+    for _ in range(20):
+        level = np.sqrt(low * high)
+        bounds = at(level)
+        if _failure_chance(frame, sample, errors[: len(bounds)], bounds) < risk - _ROUNDING:
+            low, best = level, bounds if len(bounds) else best
         else:
-            high = middle
+            high = level
     return np.repeat(best, np.diff(errors[: len(best)], prepend=-1))
+
+
+def _can_pass(frame: int, sample: np.ndarray | int, precision: float, risk: float) -> np.ndarray:
+    """Whether the sample is unlikely to miss every error, when there is one too many for the promise."""
+    missed = stats.hypergeom.logpmf(0, frame, _tolerated(frame - sample, precision) + 1, sample)
+    return np.exp(missed) < risk - _ROUNDING
 
 
 def _failure_chance(frame: int, sample: int, errors: np.ndarray, bounds: np.ndarray) -> float:

@@ -25,7 +25,7 @@ def project(aspect: Aspect, examples: Examples, background: np.ndarray) -> Aspec
 
 
 def locality_axes(points: np.ndarray, targets: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """(columns, ≤ DIMENSIONS): the solutions of XᵀLX w = λ XᵀDX w with the smallest λ, each scaled by λ^(−1/2).
+    """(columns, ≤ DIMENSIONS): the w of XᵀLX w = λ XᵀDX w with the smallest λ, each scaled by λ^(−1/2).
 
     Both sides are singular with fewer examples than columns, so the left gets a ridge and the right gets the
     background's scatter. The background keeps its mean squared length.

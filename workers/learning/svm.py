@@ -1,7 +1,7 @@
 """Gaussian SVMs, one class against the rest, that share their kernel and one factorisation.
 
-libsvm would solve each class alone, in time that grows faster than the labels. The bias is fixed so that a row
-far from every label scores 0: that is the right guess when one class is sought among many, and it lets a
+libsvm would solve each class alone, in time that grows faster than the labels. The bias is fixed so that a
+row far from every label scores 0: that is the right guess when one class is sought among many, and it lets a
 single positive example train a machine.
 """
 

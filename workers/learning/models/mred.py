@@ -19,7 +19,7 @@ PENALTY = 0.05
 
 @dataclass(frozen=True)
 class Kernel:
-    """`width` is a multiple of the pool's variance; `gamma` weighs the graph, and 0 leaves the kernel as it is."""
+    """`width` is a multiple of the pool's variance; `gamma` weighs the graph, and 0 leaves it out."""
 
     kind: str = "gaussian"
     width: float = 1.0

@@ -1,4 +1,4 @@
-"""MV-BMAL's learner (Yang, Liu, Zhang and Chen): one SVM a view, helped by the rows on which all views agree."""
+"""MV-BMAL's learner (Yang, Liu, Zhang and Chen): one SVM a view, helped by rows on which they agree."""
 
 from dataclasses import dataclass
 from itertools import combinations

@@ -1,4 +1,4 @@
-"""The `mv-bmal` strategy (Yang, Liu, Zhang and Chen): a varied batch of the rows on which the views disagree."""
+"""The `mv-bmal` strategy (Yang, Liu, Zhang and Chen): varied rows on which the views disagree."""
 
 from dataclasses import dataclass
 
@@ -52,7 +52,7 @@ def select(query: Query, options: Options) -> Selection:
     sureness = (1 - options.margin_weight) * ranks[0] + options.margin_weight * ranks[1]
     scores = 1 - sureness / len(rows)
     u_low = np.count_nonzero(verdicts.similarity < mv_bmal.fractiles(verdicts.similarity, options.alpha)[0])
-    count = int(np.clip(max(u_low, options.shortlist * size), size, max(_WIDEST, 4 * size)))
+    count = min(max(int(u_low), options.shortlist * size, size), max(_WIDEST, 4 * size))
     best = _away_from_leases(query, rows, np.argsort(sureness, kind="stable")[: 2 * count], count // size)
     best = best[: count if options.batch == "sf-cuts" else size]
     if len(best) > size:
