@@ -26,6 +26,8 @@ PATIENCE = 120
 
 def route(*steps: str) -> str:
     """The path under /v1 with these steps, which may hold any text."""
+    for step in {"", ".", ".."}.intersection(steps):  # it would name the resource above
+        raise Failure(f"Nothing can be looked up under the name {step!r}.", Code.NOT_FOUND)
     return "/v1/" + "/".join(quote(step, safe="", errors="replace") for step in steps)
 
 
@@ -62,7 +64,7 @@ class Client:
             request.headers["Authorization"] = f"Bearer {key}"
             return request
 
-        self.url, self._patience = url, FIRST_PATIENCE
+        self.url, self.workspace, self._patience = url, workspace, FIRST_PATIENCE
         self._session = requests.Session()
         self._session.auth = sign  # a plain header would give way to ~/.netrc
         self._session.trust_env = not _is_loopback(parts.hostname or "")  # no proxy gets a local key
@@ -121,6 +123,17 @@ class Client:
             if page["next"] is None:
                 return
             query["after"] = page["next"]
+
+    def jobs(self, pool: Json, **query: Any) -> Iterator[Json]:
+        """A pool's jobs, newest first. An operator's list holds those of its namesakes too."""
+        listed = self.each(route("jobs"), pool=pool["name"], **query)
+        return (job for job in listed if job["workspace"] == pool["workspace"])
+
+    def unfinished(self, pool: Json) -> list[Json]:
+        """Queued jobs are asked for first, so that one that starts meanwhile is not missed."""
+        return list(
+            {job["id"]: job for status in UNFINISHED for job in self.jobs(pool, status=status)}.values()
+        )
 
     def wait(self, job: Json, what: str) -> Json:
         """The job once it has ended, in whatever way. Shows its progress."""

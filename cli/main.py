@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from cli import serving, terminal
+from cli import auto_label, batches, demo, export, keys, labels, pools, serving, simulate, status, terminal
 from cli.failures import foreseen
 
 
@@ -57,5 +57,21 @@ def nextbatch(
     """Nextbatch tells annotation tools what to label next. Try `nextbatch demo`."""
 
 
-for command in (serving.serve, serving.api, serving.worker):
-    app.command()(command)
+app.command()(demo.demo)
+app.command()(serving.serve)
+app.command()(pools.add)
+app.command("next")(batches.next_batch)
+app.command()(labels.label)
+app.command()(status.status)
+app.command()(export.export)
+app.command()(batches.search)
+app.command()(pools.train)
+app.command()(batches.release)
+app.command()(batches.autopilot)
+app.command()(pools.delete)
+app.command()(simulate.simulate)
+app.command()(serving.api)
+app.command()(serving.worker)
+app.add_typer(auto_label.app, name="auto-label")
+app.add_typer(keys.app, name="keys")
+app.add_typer(keys.workspaces, name="workspaces")

@@ -1,10 +1,12 @@
 """What commands that talk to a server share: finding it, `--json`, and groups of options."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
+from itertools import chain
 from typing import Annotated, Any, Literal
 
 import typer
@@ -16,7 +18,14 @@ from cli.client import Client, Json
 Strategy = Literal["auto", "mred", "mv-bmal", "margin", "random", "review"]
 ModelKind = Literal["auto", "semal", "mv-bmal", "mred", "graph"]
 
-Pool = Annotated[str, typer.Argument(metavar="POOL", help="The pool's name.")]
+
+def pool_name(name: str | None) -> str | None:
+    if name is not None and not re.fullmatch(r"\w[\w.-]*", name):
+        raise typer.BadParameter(f"{name!r} is no pool's name, which holds only letters, digits, _, . and -.")
+    return name
+
+
+Pool = Annotated[str, typer.Argument(metavar="POOL", help="The pool's name.", callback=pool_name)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 _SERVER = {
@@ -59,9 +68,10 @@ def reporting(command: Callable[..., Any]) -> Callable[..., None]:
         if as_json and result is not None:
             print(json.dumps(result))
 
-    fields = [field for group in groups.values() for field in signature(group).parameters.values()]
-    single = [one for name, one in own.items() if name not in groups]
-    _present(run, [*single, *fields, _keyword("as_json", AsJson, False)])
+    spread = (
+        signature(groups[name]).parameters.values() if name in groups else [one] for name, one in own.items()
+    )
+    _present(run, [*chain(*spread), _keyword("as_json", AsJson, False)])
     return run
 
 
