@@ -16,7 +16,8 @@ from workers.encoders.hub import model_file
 from workers.encoders.images import decode
 
 _RESIZED, _CROP = 256, 224
-_MEAN, _DEVIATION = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])  # type: ignore[misc,arg-type]
+_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 
 
 @dataclass(frozen=True)

@@ -87,7 +87,7 @@ def fit_lexical(texts: pa.Array) -> dict[str, np.ndarray]:
     if share < 1:
         count = min(max(int(share * len(texts)), 2_000), len(texts))
         texts = texts.take(np.sort(np.random.default_rng(0).choice(len(texts), count, replace=False)))
-    state = {}
+    state: dict[str, np.ndarray] = {}
     for view in UNITS:
         counts = sparse.vstack([_counts(block, view) for block in _blocks(texts)], "csr")
         terms, spread = np.unique(counts.indices, return_counts=True)

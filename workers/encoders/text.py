@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -13,6 +15,8 @@ from schemas.problem import Refusal
 from schemas.settings import settings
 from workers.encoders.hub import model_file
 
+_GRAPHS = ("onnx/model.onnx", "model.onnx")
+_POOLING = "1_Pooling/config.json"
 MAX_TOKENS = 256
 _MAX_CHARACTERS = 16 * MAX_TOKENS
 _TOKENS_A_RUN = 1024
@@ -54,24 +58,33 @@ def load_embedder(model: str) -> Embedder:
         options.intra_op_num_threads = settings().threads
         # Idle threads would otherwise spin, on cores that other jobs need.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        path = model_file(model, "onnx/model.onnx", "model.onnx")
+        path = _graph(model)
         session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         embedder = Embedder(tokenizer, session, _pools_first_token(model))
         embedder.run([tokenizer.encode("A trial.", padding=None).ids])
     # The hub's client, the tokenizer and the runtime share no narrower class of error.
     except Exception as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise Refusal(
-            f'The text model "{model}" cannot be loaded: {str(error).strip().partition(chr(10))[0]}. Set NEXTBATCH_TEXT_MODEL '
-            "to a folder that holds tokenizer.json and model.onnx, or create the pool with "
-            '"features": {"text": "lexical"}.',
+            f'The text model "{model}" cannot be loaded: {cause}. Set NEXTBATCH_TEXT_MODEL to a folder that '
+            'holds tokenizer.json and model.onnx, or create the pool with "features": {"text": "lexical"}.',
             503,
         ) from error
     return embedder
 
 
+def _graph(model: str) -> Path:
+    with suppress(FileNotFoundError):
+        return model_file(model, *_GRAPHS, download=False)
+    # Many models have no such file, so it is asked for once, with the graph, and not at every start.
+    with suppress(FileNotFoundError):
+        model_file(model, _POOLING)
+    return model_file(model, *_GRAPHS)
+
+
 def _pools_first_token(model: str) -> bool:
     try:
-        path = model_file(model, "1_Pooling/config.json")
+        path = model_file(model, _POOLING, download=False)
     except FileNotFoundError:
         return False
     return bool(json.loads(path.read_bytes()).get("pooling_mode_cls_token"))

@@ -1,5 +1,6 @@
 """Files to items and labels. Each format's library is imported only when a file needs it."""
 
+import csv
 import errno
 import zlib
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ from service.chunks import Chunk, Vote
 from workers.readers.archive import image_chunks
 from workers.readers.arrays import array_chunks, open_label_arrays
 from workers.readers.items import table_chunks
-from workers.readers.labels import dialect_of, origin_of, read_votes, vote_roles
+from workers.readers.label_roles import dialect_of, origin_of, vote_roles
+from workers.readers.labels import read_votes
 from workers.readers.names import no_telling
 from workers.readers.table import Table
 
@@ -90,7 +92,7 @@ def read_labels(
             votes += read_votes(rows, by_role, dialect)
             count += len(rows.places)
             within_limit("max_items", count, "Rows in the file, at least")
-    report = (
+    report: dict[str, Any] = (
         table.report
         | {"columns": dict.fromkeys(table.names, "ignored") | roles}
         | ({"origin": origin} if origin else {})
@@ -115,8 +117,10 @@ def _format(path: Path, filename: str) -> str:
     if kind == "zip":
         with ZipFile(path) as archive:
             names = archive.namelist()
-        if {"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & set(names):
+        if "xl/workbook.xml" in names:
             return "xlsx"
+        if "xl/workbook.bin" in names or suffix in (".ods", ".numbers"):
+            raise Refusal("The file is a kind of workbook that cannot be read. Save it as XLSX or CSV.")
         return "npz" if names and all(name.endswith(".npy") for name in names) else "zip"
     if kind and (kind != "parquet" or suffix not in (".csv", ".tsv", ".txt")):
         return kind
@@ -165,10 +169,11 @@ def _refusing(filename: str) -> Iterator[None]:
             raise Refusal("The file is nested too deeply.") from None
         except (
             BadZipFile,
+            csv.Error,
             zlib.error,
             EOFError,
             pa.ArrowInvalid,
-            pa.ArrowNotImplementedError,
+            NotImplementedError,
             OSError,
         ) as error:
             # Arrow reports a damaged file as an OSError without a number. One with a number is this host's trouble.

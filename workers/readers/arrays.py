@@ -179,7 +179,7 @@ def array_chunks(
     with ExitStack() as stack:
         arrays = _open_all(stack, path, options, report)
         for rows, views in _batches(arrays, path.parent):
-            ids = read_ids(rows, arrays["id"].name, dialect) if "id" in arrays else None
+            ids = read_ids(rows, {"id": arrays["id"].name}, dialect) if "id" in arrays else None
             labels = read_label_cells(rows, arrays["label"].name, dialect) if "label" in arrays else None
             yield Chunk(rows.places, ids, views, labels=labels), rows.fraction
 

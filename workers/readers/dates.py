@@ -39,7 +39,7 @@ def read_dates(rows: Rows, name: str, notation: Notation) -> tuple[np.ndarray, n
     cells = pc.utf8_trim_whitespace(strings(rows.columns[name]))
     seconds = np.full(len(cells), np.nan)
     iso = np.flatnonzero(matches(cells, r"^\d{4}[-/]\d\d[-/]\d\d"))
-    for index, cell in zip(iso, cells.take(iso).to_pylist(), strict=True):
+    for index, cell in zip(iso.tolist(), cells.take(iso).to_pylist(), strict=True):
         with suppress(ValueError):
             seconds[index] = iso_seconds(cell.replace("/", "-"))
     if notation.day_first is None and (unsure := matches(cells, _EITHER)).any():

@@ -18,7 +18,6 @@ import pyarrow.csv
 
 from schemas.files import FileOptions
 from schemas.problem import Refusal
-from workers.readers.encoding import encoding_of
 from workers.readers.grid import (
     HEAD_ROWS,
     Header,
@@ -31,6 +30,7 @@ from workers.readers.grid import (
 )
 from workers.readers.names import expected
 from workers.readers.table import CHUNK_BYTES, Rows, Table, key, rows_per_chunk
+from workers.readers.text_files import bytes_read, encoding_of, lines_of, open_text
 
 _DELIMITERS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}
 """In the order that settles a tie: a comma may be a decimal mark."""
@@ -52,9 +52,9 @@ class _Source:
 
 def open_delimited(path: Path, suffix: str, options: FileOptions) -> Table:
     encoding = encoding_of(path, options.encoding)
-    with path.open(encoding=encoding, newline="") as file:
-        sample = file.read(_SAMPLE) + file.readline(CHUNK_BYTES)
-    lines = list(islice(io.StringIO(sample.removeprefix("\ufeff"), newline=""), 20 * HEAD_ROWS))
+    with open_text(path, encoding) as file:
+        sample = file.read(_SAMPLE) + file.readline(CHUNK_BYTES - _SAMPLE)
+    lines = list(islice(io.StringIO(sample, newline=""), 20 * HEAD_ROWS))
     delimiter = options.delimiter or _find_delimiter(lines, suffix, options)
     report: dict[str, Any] = {"format": "tsv" if delimiter == "tab" else "csv", "encoding": encoding}
     if delimiter:
@@ -105,7 +105,7 @@ def _find_delimiter(lines: list[str], suffix: str, options: FileOptions) -> str 
         if name == "space":
             names, plausible = 0, is_matrix
         elif suffix == ".txt":
-            plausible = is_matrix or (evenness > 0.8 and (names or name == "tab")) or names > 1
+            plausible = is_matrix or (evenness > 0.8 and (names > 0 or name == "tab")) or names > 1
         else:
             plausible = bool(names) or evenness > 0.5
         if plausible:
@@ -152,9 +152,8 @@ def _careful_batches(source: _Source, done: int = 0) -> Iterator[Rows]:
                 "and double those inside it."
             ) from None
 
-    encoding = "utf-8-sig" if source.encoding == "utf-8" else source.encoding
-    with source.path.open(encoding=encoding, newline="") as file:
-        yield from grid_batches(numbered(file), source.header, lambda: file.buffer.tell() / size)
+    with open_text(source.path, source.encoding) as file:
+        yield from grid_batches(numbered(lines_of(file)), source.header, lambda: bytes_read(file) / size)
 
 
 def _quick_batches(source: _Source) -> Iterator[Rows]:
@@ -169,7 +168,8 @@ def _quick_batches(source: _Source) -> Iterator[Rows]:
             pyarrow.csv.ReadOptions(
                 column_names=numbered,
                 skip_rows_after_names=header.skip,
-                block_size=CHUNK_BYTES // 4,
+                # Each column of each block has a fixed cost, and Arrow reads dozens of blocks ahead.
+                block_size=CHUNK_BYTES // (4 if width < 1000 else 1),
                 encoding=source.encoding.removesuffix("-sig"),
             ),
             pyarrow.csv.ParseOptions(

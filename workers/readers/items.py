@@ -15,7 +15,8 @@ from schemas.settings import within_limit
 from service.chunks import Chunk
 from service.spreadsheet import unguard
 from workers.readers.dates import read_dates
-from workers.readers.labels import Dialect, dialect_of, origin_of, read_ids, read_labels_of, read_votes
+from workers.readers.label_roles import dialect_of, origin_of
+from workers.readers.labels import Dialect, read_ids, read_labels_of, read_votes
 from workers.readers.numbers import read_numbers
 from workers.readers.roles import FEATURES, Plan, plan_columns
 from workers.readers.survey import not_a
@@ -37,33 +38,44 @@ def table_chunks(
     by_role = {role: name for name, role in plan.roles.items()}
     dialect = dialect_of(table, head, origin, by_role.get("label"), options, multi_label)
     del head
-    facts: dict[str, Any] = {"columns": plan.roles, "origin": origin, "fill": plan.fill or None}
+    # Pairs, since their order is that of the vector, and a database may sort the keys of an object.
+    fill = [list(pair) for pair in plan.fill.items()]
+    facts: dict[str, Any] = {"columns": plan.roles, "origin": origin, "fill": fill or None}
     facts |= {"decimal": plan.notation.decimal, "day_first": plan.notation.day_first}
     table.report.update({name: fact for name, fact in facts.items() if fact is not None})
     gaps: Counter[str] = Counter()
     seen: set[str] = set()
+    # Held back, since the next rows may bring nothing but more votes for it.
+    last: Chunk | None = None
+    fraction = 0.0
     for rows in table.batches():
         votes, labels = [], None
         if "id" in by_role and by_role.keys() & {"annotator", "skipped"}:
             votes = read_votes(rows, by_role, dialect)
             if origin == "label-studio":
-                rows = _first_of_each(rows, read_ids(rows, by_role["id"], dialect), seen)
+                rows = rows.take(_unseen(read_ids(rows, by_role, dialect), seen))
         elif "label" in by_role:
             labels = read_labels_of(rows, by_role, dialect)
-        chunk = _content(rows, plan, by_role, dialect, gaps)
-        yield replace(chunk, labels=labels, votes=votes), rows.fraction
+        if last and not rows.places:
+            last = replace(last, votes=[*last.votes, *votes])
+            continue
+        if last:
+            yield last, fraction
+        last = replace(_content(rows, plan, by_role, dialect, gaps), labels=labels, votes=votes)
+        fraction = rows.fraction
     table.report["notes"] += _notes(plan, gaps)
+    if last:
+        yield last, 1
 
 
-def _first_of_each(rows: Rows, ids: list[str], seen: set[str]) -> Rows:
-    """An export repeats a task for each of its annotations."""
-    keep = []
+def _unseen(ids: list[str], seen: set[str]) -> list[int]:
+    """Where each id first stands. An export repeats a task for each of its annotations."""
+    firsts = []
     for index, id_ in enumerate(ids):
-        # One repeat stays where there would be no row left to carry the votes.
-        if id_ not in seen or (not keep and index == len(ids) - 1):
-            keep.append(index)
-        seen.add(id_)
-    return rows.take(keep)
+        if id_ not in seen:
+            firsts.append(index)
+            seen.add(id_)
+    return firsts
 
 
 def _content(rows: Rows, plan: Plan, by_role: dict[str, str], dialect: Dialect, gaps: Counter[str]) -> Chunk:
@@ -87,7 +99,7 @@ def _content(rows: Rows, plan: Plan, by_role: dict[str, str], dialect: Dialect, 
     shown = plan.having("data") + (features if cells and len(features) <= _SHOWN else [])
     return Chunk(
         rows.places,
-        ids=read_ids(rows, by_role["id"], dialect) if "id" in by_role else None,
+        ids=read_ids(rows, by_role, dialect) if "id" in by_role else None,
         views=views,
         texts=texts,
         images=_images(rows, by_role["image"]) if "image" in by_role else None,

@@ -11,6 +11,11 @@ BOOKKEEPING = ("annotation_id", "created_at", "lead_time", "agreement")
 """Columns of an export that say nothing about the item."""
 
 
+FLAT_NOTE = "Only Label Studio's JSON export shows skips, and which annotations were made from predictions."
+USUAL_CONTROLS = ("label", "labels", "choice", "sentiment", "intent", "taxonomy")
+"""As its templates name them."""
+
+
 def is_task(record: dict[str, Any]) -> bool:
     has_content = record.keys() & {"text", "image", "vector", "views"}
     is_bare = record.keys() <= {"id", "data", "meta", "predictions"}

@@ -7,17 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from schemas.files import FileOptions
 from service.chunks import Label, Vote
 from service.spreadsheet import unguard
-from workers.readers import label_studio
 from workers.readers.dates import iso_seconds
-from workers.readers.names import LIKELY_LABELS, is_unnamed, named, no_telling, usual
-from workers.readers.table import Rows, Table, filled, key, listed, quoted, spell, strings, values
+from workers.readers.table import Rows, listed, quoted, spell, strings, values
 
 _YES = {"true", "yes", "y", "1", "x", "skip", "skipped"}
 _NO = {"false", "no", "n", "0", ""}
-_WHOLE = re.compile(r"-?\d+\.0")
+WHOLE = re.compile(r"-?\d+\.0")
 
 
 @dataclass(frozen=True)
@@ -37,112 +34,17 @@ class Dialect:
         return self.is_sheet and self.origin in ("batch", "export")
 
 
-def origin_of(table: Table, head: Rows) -> str | None:
-    keys = {key(name): name for name in table.names}
-    if label_studio.is_export(table.names):
-        return "label-studio"
-    if {"id", "suggestion"} <= keys.keys() and keys.keys() & {"rank", "confidence"}:
-        return "batch"
-    if {"id", "label", "source"} <= keys.keys():
-        sources = {
-            str(cell).strip().lower() for cell in filled(head.columns[keys["source"]], len(head.places))
-        }
-        ours = {"human", "auto", "suggested", "none"}
-        # Without our other column, `source` may as well say who wrote the text.
-        if sources and sources <= ours and ("confidence" in keys or sources & {"suggested", "auto"}):
-            return "export"
-    return None
-
-
-def vote_roles(
-    table: Table,
-    head: Rows,
-    origin: str | None,
-    options: FileOptions,
-    taken: dict[str, str],
-    need_label: bool,
-) -> dict[str, str]:
-    """The columns that say which item got which label, from whom and when, by name."""
-    roles = {
-        named(table.names, given, f"{role}_column"): role
-        for role, given in (("id", options.id_column), ("label", options.label_column))
-        if given
-    }
-
-    def free() -> list[str]:
-        return [name for name in table.names if name not in roles and name not in taken]
-
-    roles |= {name: role for name, role in taken.items() if role in ("id", "label")}
-    if "id" not in roles.values() and (name := usual(free(), "id") or _named_index(free(), head)):
-        roles[name] = "id"
-    extras = {"annotator": "annotator", "skipped": "skipped"} if "id" in roles.values() else {}
-    if origin == "label-studio":
-        extras |= {"annotator": "annotator", "skipped": "skipped", "updated_at": "at"}
-        extras |= dict.fromkeys(label_studio.BOOKKEEPING, "ignored")
-    elif origin:
-        extras |= dict.fromkeys(["suggestion", "confidence", "rank", "score"], "ignored")
-        extras |= {"source": "source"} if origin == "export" else {}
-    if need_label and "at" not in extras.values():
-        extras["at"] = "at"
-    roles |= {name: extras[key(name)] for name in free() if key(name) in extras}
-    roles |= {name: "ignored" for name in free() if is_unnamed(name)}
-    if "label" not in roles.values() and (name := _find_label(table, free(), origin, need_label, roles)):
-        roles[name] = "label"
-    return roles | {name: "ignored" for name in table.controls or () if name not in roles}
-
-
-def _named_index(names: list[str], head: Rows) -> str | None:
-    """The index of a data frame, when it holds names rather than row numbers."""
-    for name in filter(is_unnamed, names):
-        cells = strings(head.columns[name]).to_pylist()
-        if all(cell and not cell.strip().isdigit() for cell in cells) and len(set(cells)) == len(cells):
-            return name
-    return None
-
-
-def _find_label(
-    table: Table, free: list[str], origin: str | None, needed: bool, roles: dict[str, str]
-) -> str | None:
-    candidates = free if table.controls is None else [name for name in table.controls if name in free]
-    if name := usual(candidates, "label"):
-        return name
-    if not needed and (origin != "label-studio" or table.controls == []):
-        return None
-    if table.controls is None:
-        content = [
-            name
-            for name in candidates
-            if any(usual([name], role) for role in ("id", "text", "image", "vector"))
-        ]
-        # A model's column, or a sheet's suggestion, must not pass for a person's labels by being the only one left.
-        guesses = [
-            name
-            for name in candidates
-            if re.search("suggest|predict|score|confidence|comment|note", key(name))
-        ]
-        candidates = [name for name in candidates if name not in content + guesses]
-        candidates = [name for name in candidates if key(name) in LIKELY_LABELS] or candidates
-    if len(candidates) == 1:
-        return candidates[0]
-    if not candidates and (not needed or "skipped" in roles.values()):
-        return None
-    raise no_telling("label", table.controls or table.names)
-
-
-def dialect_of(
-    table: Table, head: Rows, origin: str | None, label: str | None, options: FileOptions, multi_label: bool
-) -> Dialect:
-    cells = filled(head.columns[label], len(head.places)) if label and table.is_sheet and not origin else []
-    floated = table.is_sheet and not origin and all(_WHOLE.fullmatch(cell.strip()) for cell in cells)
-    return Dialect(multi_label, options.label_separator, origin, table.is_sheet, floated)
-
-
-def read_ids(rows: Rows, name: str, dialect: Dialect) -> list[str]:
+def read_ids(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[str]:
+    name = by_role["id"]
     ids = strings(rows.columns[name]).fill_null("").to_pylist()
     if dialect.is_guarded:
         ids = list(map(unguard, ids))
     elif dialect.is_sheet:
         ids = list(map(str.strip, ids))
+    if "exact_id" in by_role:
+        # A batch sheet repeats, behind a prefix, each id that a spreadsheet would take for a number or a date.
+        exact = strings(rows.columns[by_role["exact_id"]]).fill_null("").to_pylist()
+        ids = [cell.removeprefix("id:") or id_ for cell, id_ in zip(exact, ids, strict=True)]
     if "" in ids:
         raise rows.refusal(ids.index(""), name, "the id is empty. Fill it in, or remove the row.")
     return ids
@@ -170,7 +72,7 @@ def _label(cell: Any, dialect: Dialect) -> Label | None:
     if isinstance(cell, str):
         cell = (unguard(cell) if dialect.is_guarded else cell).strip()
         cell = _unpack(
-            cell.removesuffix(".0") if dialect.floated and _WHOLE.fullmatch(cell) else cell, dialect
+            cell.removesuffix(".0") if dialect.floated and WHOLE.fullmatch(cell) else cell, dialect
         )
     classes = list(dict.fromkeys(_classes(cell)))
     if dialect.multi_label:
@@ -220,7 +122,7 @@ def read_labels_of(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> lis
     labels = read_label_cells(rows, by_role["label"], dialect)
     if "source" not in by_role:
         return labels
-    sources = _words(rows, by_role["source"])
+    sources = words(rows, by_role["source"])
     return [
         label if source.lower() == "human" else None for label, source in zip(labels, sources, strict=True)
     ]
@@ -228,9 +130,9 @@ def read_labels_of(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> lis
 
 def read_votes(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[Vote]:
     labels = read_labels_of(rows, by_role, dialect)
-    annotators, skips, times = (_words(rows, by_role.get(role)) for role in ("annotator", "skipped", "at"))
+    annotators, skips, times = (words(rows, by_role.get(role)) for role in ("annotator", "skipped", "at"))
     votes = []
-    for index, id_ in enumerate(read_ids(rows, by_role["id"], dialect)):
+    for index, id_ in enumerate(read_ids(rows, by_role, dialect)):
         skip, label = skips[index].lower(), labels[index]
         if skip not in _YES and skip not in _NO:
             raise rows.refusal(index, by_role["skipped"], f"{quoted(skips[index])} is neither yes nor no.")
@@ -253,7 +155,7 @@ def read_votes(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[Vo
     return votes
 
 
-def _words(rows: Rows, name: str | None) -> list[str]:
+def words(rows: Rows, name: str | None) -> list[str]:
     if name is None:
         return [""] * len(rows.places)
     return [cell.strip() for cell in strings(rows.columns[name]).fill_null("").to_pylist()]

@@ -21,6 +21,9 @@ USUAL = {
 LIKELY_LABELS = "category categories intent sentiment tag tags topic topics choice annotation y".split()  # noqa: SIM905
 """Labels in a file of labels, but as often a feature or metadata in a file of items."""
 
+FILE_NAMES = ("file", "filename", "file_name", "path", "filepath", "file_path")
+NOT_LABELS = {name for role in USUAL.keys() - {"label"} for group in USUAL[role] for name in group.split()}
+
 _INDEX = re.compile(r"unnamed:_\d+(\.\d+)?|_index_level_\d+_|index|level_0")
 
 

@@ -1,11 +1,11 @@
 """JSON and JSON Lines files."""
 
-import codecs
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from types import SimpleNamespace
+from typing import Any
 
 import ijson
 
@@ -13,12 +13,14 @@ from schemas.files import FileOptions
 from schemas.problem import Refusal
 from schemas.settings import within_limit
 from workers.readers import label_studio
-from workers.readers.encoding import encoding_of
 from workers.readers.grid import check_width
 from workers.readers.table import CHUNK_BYTES, Rows, Table, batched, key, listed
+from workers.readers.text_files import bytes_read, encoding_of, lines_of, open_text
 
 _LISTS = ("items", "labels", "results", "tasks", "records", "rows", "data")
 """Keys under which an object may hold the list."""
+
+_ITEM_KEYS = {"id", "text", "vector", "views", "image"}
 
 Record = tuple[int, Any, int]
 """Its row, its value, and about how many bytes it took in the file."""
@@ -26,14 +28,13 @@ Record = tuple[int, Any, int]
 
 def open_records(path: Path, options: FileOptions) -> Table:
     encoding = encoding_of(path, options.encoding)
-    decoding = "utf-8-sig" if encoding == "utf-8" else encoding
-    is_lines = _is_lines(path, decoding)
+    is_lines = _is_lines(path, encoding)
     read = _lines if is_lines else _streamed if path.stat().st_size > CHUNK_BYTES else _loaded
     report: dict[str, Any] = {"format": "jsonl" if is_lines else "json", "encoding": encoding, "notes": []}
     size = path.stat().st_size
 
     def objects() -> Iterator[Record]:
-        return ((place, _as_object(place, value), taken) for place, value, taken in read(path, decoding))
+        return ((place, _as_object(place, value), taken) for place, value, taken in read(path, encoding))
 
     first = next(objects(), None)
     if first is None:
@@ -92,18 +93,20 @@ def _as_object(place: int, value: Any) -> dict[str, Any]:
 
 def _is_lines(path: Path, encoding: str) -> bool:
     """Whether the first line is a whole row, whatever the file is called."""
-    with path.open(encoding=encoding) as file:
+    with open_text(path, encoding) as file:
         lines = (line for line in iter(lambda: file.readline(CHUNK_BYTES), "") if line.strip())
         first, second = next(lines, ""), next(lines, "")
     try:
         value = json.loads(first)
     except ValueError:
         return first.startswith("{") and second.startswith("{")
-    return bool(second) or (isinstance(value, dict) and _list_in(value) is None)
+    if second or not isinstance(value, dict):
+        return bool(second)
+    return _list_in(value) is None and not all(isinstance(part, dict) for part in value.values())
 
 
 def _list_in(document: dict[str, Any]) -> list[Any] | None:
-    if {"id", "text", "vector", "views", "image"} & document.keys():
+    if _ITEM_KEYS & document.keys():
         return None
     return next((document[name] for name in _LISTS if isinstance(document.get(name), list)), None)
 
@@ -117,21 +120,20 @@ def _parse(text: str, first_line: int = 1) -> Any:
 
 
 def _lines(path: Path, encoding: str) -> Iterator[Record]:
-    with path.open(encoding=encoding) as file:
-        for place, line in enumerate(iter(lambda: file.readline(2 * CHUNK_BYTES), ""), 1):
-            if len(line) == 2 * CHUNK_BYTES:
-                raise Refusal(f"Line {place} is longer than {len(line):,} characters. Write one item a line.")
+    with open_text(path, encoding) as file:
+        for place, line in enumerate(lines_of(file), 1):
             if text := line.lstrip("\ufeff").rstrip():
                 yield place, _parse(text, place), len(line)
 
 
 def _loaded(path: Path, encoding: str) -> Iterator[Record]:
     """A small document, by the standard library, which also takes the NaN that Python writes for a gap."""
-    text = path.read_text(encoding)
+    with open_text(path, encoding) as file:
+        text = file.read()
     document = _parse(text)
     if isinstance(document, dict):
         rows = _list_in(document)
-        if rows is None and not {"id", "text", "vector", "views", "image", "data"} & document.keys():
+        if rows is None and not {*_ITEM_KEYS, "data"} & document.keys():
             raise _no_list(list(document))
         document = [document] if rows is None else rows
     if not isinstance(document, list):
@@ -140,24 +142,22 @@ def _loaded(path: Path, encoding: str) -> Iterator[Record]:
 
 
 def _streamed(path: Path, encoding: str) -> Iterator[Record]:
-    def as_utf8(file: IO[bytes]) -> Any:
-        return codecs.EncodedFile(file, "utf-8", encoding)  # type: ignore[arg-type]
-
     wanted = {"", *_LISTS}
     try:
-        with path.open("rb") as file:
-            events = ijson.parse(as_utf8(file))
-            prefix = next((at for at, event, _ in events if event == "start_array" and at in wanted), None)
+        with open_text(path, encoding) as file:
+            utf8 = SimpleNamespace(read=lambda size: file.read(size).encode())
+            prefix = next(
+                (at for at, event, _ in ijson.parse(utf8) if event == "start_array" and at in wanted), None
+            )
             if prefix is None:
                 raise _no_list([])
             before = file.seek(0)
-            for place, value in enumerate(
-                ijson.items(as_utf8(file), f"{prefix}.item".lstrip("."), use_float=True), 1
-            ):
-                yield place, value, file.tell() - before
-                before = file.tell()
+            for place, value in enumerate(ijson.items(utf8, f"{prefix}.item".lstrip("."), use_float=True), 1):
+                yield place, value, bytes_read(file) - before
+                before = bytes_read(file)
     except ijson.JSONError as error:
-        raise Refusal(f"The file is not valid JSON: {' '.join(str(error).split())}") from None
+        cause = " ".join(str(error).partition("(right here)")[0].split())
+        raise Refusal(f"The JSON cannot be read: {cause} Correct it, or save it as JSON Lines.") from None
 
 
 def _no_list(keys: list[str]) -> Refusal:

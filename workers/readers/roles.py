@@ -8,7 +8,7 @@ from schemas.files import ItemFileOptions
 from schemas.problem import Refusal
 from workers.readers.dates import is_day_first
 from workers.readers.grid import is_number
-from workers.readers.labels import vote_roles
+from workers.readers.label_roles import vote_roles
 from workers.readers.names import LIKELY_LABELS, named, no_telling, usual
 from workers.readers.numbers import Notation, decimal_mark
 from workers.readers.survey import survey
@@ -21,7 +21,7 @@ _VECTOR = re.compile(r"\s*(array\()?\[\s*(np\.\w+\()?[+-]?[\d.]+([eE][+-]?\d+)?\
 @dataclass(frozen=True)
 class Plan:
     roles: dict[str, str]
-    """By column, with the features in the pool's order."""
+    """By column."""
     notation: Notation
     fill: dict[str, float]
     """What stands in for a gap, for a table of nothing but numbers, which is read as one vector an item."""
@@ -56,9 +56,7 @@ def plan_columns(
     )
     free = [name for name in table.names if name not in roles]
     if not spelling:
-        roles |= _content(
-            [name for name in free if name not in chosen + categories], head, roles, bool(chosen)
-        )
+        roles |= _content([name for name in free if name not in chosen + categories], head, roles)
     free = [name for name in table.names if name not in roles]
     has_content = any(map(_is_content, roles.values()))
     asked = [name for name in free if name in chosen + categories]
@@ -84,15 +82,16 @@ def plan_columns(
     roles |= dict.fromkeys(rest, "data")
     if kept := [name for name in rest if name not in unfit and name != "data"]:
         notes.append(
-            f"Kept in data, and not learnt from: {listed(kept)}. To learn from them, set feature_columns in the pool's first file."
+            f"Kept in data, and not learnt from: {listed(kept)}. "
+            "To learn from them, set feature_columns in the pool's first file."
         )
-    if "label" not in roles.values() and (likely := [name for name in roles if key(name) in LIKELY_LABELS]):
-        notes.append(f"No column was read as labels. If {quoted(likely[0])} holds them, set label_column.")
+    if "label" not in roles.values() and not like and (rest or len(candidates) > 1) and not origin:
+        likely = next((quoted(name) for name in roles if key(name) in LIKELY_LABELS), "one")
+        notes.append(f"No column was read as labels. If {likely} holds them, set label_column.")
 
     if spelling:
-        fill = {
-            name: like["fill"][first] for name, first in spelling.items() if first in like.get("fill", ())
-        }
+        here = {first: name for name, first in spelling.items()}
+        fill = {here[first]: mean for first, mean in like.get("fill", ())}
     elif {role for role in roles.values() if role in FEATURES or _is_content(role)} == {"number"}:
         fill = {name: evidence[name].mean for name, role in roles.items() if role == "number"}
     else:
@@ -113,7 +112,10 @@ def _notation(
 def _inherit(
     table: Table, roles: dict[str, str], earlier: dict[str, str], options: ItemFileOptions
 ) -> dict[str, str]:
-    """Give columns the roles they had in the pool's first file. Returns their names there, if that settles the features."""
+    """Give columns the roles they had in the pool's first file.
+
+    Returns their names there, or nothing if this file's content must be found afresh.
+    """
     here = {key(name): name for name in table.names}
 
     def find(name: str) -> str | None:
@@ -121,8 +123,8 @@ def _inherit(
 
     given = {role for role in ("id", "label") if getattr(options, f"{role}_column")} | set(roles.values())
     for first, role in earlier.items():
-        if role in ("id", "label") and role not in given and (name := find(first)) and name not in roles:
-            roles[name] = role
+        if (role == "ignored" or role in {"id", "label"} - given) and (name := find(first)):
+            roles.setdefault(name, role)
     wanted = {
         first: role
         for first, role in earlier.items()
@@ -144,7 +146,7 @@ def _inherit(
     return spelling
 
 
-def _content(names: list[str], head: Rows, roles: dict[str, str], has_features: bool) -> dict[str, str]:
+def _content(names: list[str], head: Rows, roles: dict[str, str]) -> dict[str, str]:
     """The columns that hold an item's text, image or vectors, by their names and first cells."""
     first = {name: next(iter(filled(head.columns[name], 1)), None) for name in names}
     found: dict[str, str] = {}
@@ -172,8 +174,10 @@ def _content(names: list[str], head: Rows, roles: dict[str, str], has_features: 
     if text := usual(wordy, "text"):
         found[text] = "text"
     pictures = [name for name in rest if _is_image(first[name])]
-    if (image := usual(pictures, "image")) and (not text or has_features or first[text] is None):
-        found = {name: role for name, role in found.items() if name != text} | {image: "image"}
+    if image := usual(pictures, "image"):
+        found[image] = "image"
+        if text and first[text] is None:
+            del found[text]
     return found
 
 

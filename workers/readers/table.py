@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,7 +18,7 @@ CHUNK_ROWS = 10_000
 CHUNK_BYTES = 32 * 2**20
 
 T = TypeVar("T")
-Column = pa.Array | list[Any]
+Column: TypeAlias = pa.Array | list[Any]
 """A list holds JSON values, which need not share a type."""
 
 
@@ -31,7 +31,9 @@ class Rows:
 
     def take(self, indices: Sequence[int]) -> "Rows":
         columns = {
-            name: [column[at] for at in indices] if isinstance(column, list) else column.take(list(indices))
+            name: [column[at] for at in indices]
+            if isinstance(column, list)
+            else column.take(pa.array(indices, pa.int64()))
             for name, column in self.columns.items()
         }
         return Rows([self.places[at] for at in indices], columns, self.fraction)
