@@ -39,11 +39,13 @@ def is_remote() -> bool:
 
 @cache
 def _bucket(retries: int = 5) -> Any:
-    # The default timeout of 30 s covers a whole download, and the default retries keep a request for 3 minutes.
+    # The default timeout of 30 s covers a whole download. Passing `client_options` instead would discard all
+    # those that the environment sets, such as AWS_ALLOW_HTTP.
+    os.environ.setdefault("AWS_TIMEOUT", "1h")
+    os.environ.setdefault("AWS_READ_TIMEOUT", "30s")
+    # The default retries would keep a request for three minutes.
     return from_url(
-        settings().blob_url,
-        client_options={"timeout": "1h", "read_timeout": "30s"},
-        retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=60)},
+        settings().blob_url, retry_config={"max_retries": retries, "retry_timeout": timedelta(seconds=60)}
     )
 
 
@@ -96,12 +98,18 @@ def _creating(path: Path) -> Iterator[IO[bytes]]:
         unfinished.unlink(missing_ok=True)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _upload(key: str, name: str, source: Path) -> None:
+    # S3 takes at most 10,000 parts, of at least 5 MiB.
+    part = max(5 * 2**20, source.stat().st_size // 9_000)
+    _bucket().put(f"{key}/{name}", source, chunk_size=part, max_concurrency=4)
 
 
 @contextmanager
@@ -113,10 +121,10 @@ def writing(key: str, name: str) -> Iterator[IO[bytes]]:
     with _creating(_root() / relative) as file:
         yield file
     if is_remote():
-        _bucket().put(str(relative), _root() / relative, max_concurrency=4)
+        _upload(key, name, _root() / relative)
     else:
         for step in (relative, *relative.parents):
-            _sync(_root() / step)
+            sync(_root() / step)
 
 
 def path(key: str, name: str) -> Path:
@@ -147,6 +155,15 @@ def contents(key: str) -> Iterator[tuple[str, Iterable[bytes]]]:
 def save(key: str, name: str, content: bytes) -> None:
     with writing(key, name) as file:
         file.write(content)
+
+
+def copy_in(key: str, name: str, source: Path) -> None:
+    """Store a file without keeping a copy of it on this host."""
+    if is_remote():
+        _upload(key, name, source)
+        return
+    with source.open("rb") as original, writing(key, name) as file:
+        shutil.copyfileobj(original, file)
 
 
 def save_arrays(key: str, arrays: Mapping[str, np.ndarray]) -> None:
