@@ -10,6 +10,7 @@ from typing import IO, Any
 from flask import Flask, Request, Response, g, request
 from flask_swagger_ui import get_swaggerui_blueprint
 from structlog.contextvars import bind_contextvars, clear_contextvars
+from werkzeug import Response as BaseResponse
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 from werkzeug.routing import PathConverter
 
@@ -17,9 +18,12 @@ from schemas.problem import Refusal
 from schemas.settings import settings
 from service import faults, logs, queues
 from service.api import openapi, routing
+from service.connectors import hints
+from service.console import routing as console
 from service.store.database import new_id
 
 ROUTE_MODULES = ("pools", "items", "batches", "destinations", "jobs", "keys")
+PAGE_MODULES = ("sign_in", "activity", "pools", "batches")
 
 
 class _AnyText(PathConverter):
@@ -53,7 +57,7 @@ def _finish(response: Response) -> Response:
     return response
 
 
-def _problem(error: Exception) -> Response:
+def _problem(error: Exception) -> BaseResponse:
     headers = {}
     if isinstance(error, Refusal):
         problem = error.problem
@@ -61,7 +65,8 @@ def _problem(error: Exception) -> Response:
         limit = f"A file may have {settings().max_file_bytes:,} bytes (NEXTBATCH_MAX_FILE_BYTES)"
         problem = Refusal(f"The request is too large. {limit}, and a form field far fewer.", 413).problem
     elif isinstance(error, HTTPException):
-        problem = Refusal(f"{error.description} /docs lists the calls.", error.code or 500).problem
+        hint = "" if console.wants_page() else " /docs lists the calls."
+        problem = Refusal(f"{error.description}{hint}", error.code or 500).problem
         headers = dict(error.get_headers())
     else:
         logs.log.error("request failed", exc_info=error)
@@ -70,13 +75,15 @@ def _problem(error: Exception) -> Response:
             or Refusal(f"An internal error. The log has it under {logs.request_id()}.", 500).problem
         )
     headers |= {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}.get(problem.status, {})
+    if console.wants_page():
+        return console.error_page(problem, headers)
     return Response(
         problem.model_dump_json(), problem.status, headers, content_type="application/problem+json"
     )
 
 
 def _ready() -> tuple[dict[str, Any], int]:
-    readiness = queues.readiness()
+    readiness = queues.readiness(everything="all" in request.args)
     return readiness.model_dump(), 200 if readiness.ready else 503
 
 
@@ -111,4 +118,8 @@ def create_app() -> Flask:
         "oauth2RedirectUrl": "",
     }
     app.register_blueprint(get_swaggerui_blueprint("/docs", "/openapi.json", docs))
+    for name in PAGE_MODULES:
+        import_module(f"service.console.{name}")
+    app.register_blueprint(console.blueprint)
+    app.register_blueprint(hints.blueprint)
     return app

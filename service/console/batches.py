@@ -1,0 +1,78 @@
+"""The pages that show items: a pool's batches, one batch, and the items with their votes."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from flask import redirect, request, send_file
+from sqlalchemy import Row, select
+from werkzeug import Response
+
+from schemas.base import Paging
+from schemas.batches import BatchFilter, BatchItem, BatchStatus, NewBatch, Strategy
+from schemas.items import Item, ItemFilter
+from service import batch_reports, batches, item_reports, items
+from service.api.routing import Call
+from service.console.pools import POOL, render_in
+from service.console.routing import PAGE, done, link, parse, route
+from service.store import tables
+
+ITEMS_A_PAGE = 30
+
+
+def _pictured(call: Call, pool: Row, shown: Sequence[Item | BatchItem]) -> set[str]:
+    """The ids whose image we hold. Any other image is an outside URL, which a page must not load."""
+    c = tables.items.c
+    with_image = c.pool_id == pool.id, c.id.in_([item.id for item in shown if item.image])
+    return set(call.db.scalars(select(c.id).where(*with_image, c.image_blob.is_not(None))))
+
+
+@route(f"GET {POOL}/batches")
+def pool_batches(call: Call, pool: str) -> str:
+    found = call.pool(pool)
+    page = batch_reports.listing(call.db, found, parse(BatchFilter, limit=PAGE))
+    return render_in(
+        call, found, "pool_batches", page=page, strategies=get_args(Strategy), statuses=get_args(BatchStatus)
+    )
+
+
+@route(f"POST {POOL}/batches")
+def request_batch(call: Call, pool: str) -> Response:
+    return redirect(link("job", id=batches.request(call.db, call.pool(pool), parse(NewBatch)), follow=1), 303)
+
+
+@route("GET /batches/<id>")
+def batch(call: Call, id: str) -> str:
+    found = batch_reports.find(call.db, call.caller, id)
+    pool = call.db.execute(select(tables.pools).where(tables.pools.c.id == found.pool_id)).one()
+    page = batch_reports.item_page(call.db, found, parse(Paging, limit=ITEMS_A_PAGE))
+    pictured = _pictured(call, pool, page.results)
+    return render_in(call, pool, "batch", batch=batch_reports.summary(found), page=page, pictured=pictured)
+
+
+@route("POST /batches/<id>/release")
+def release_batch(call: Call, id: str) -> Response:
+    batches.release(call.db, batch_reports.find(call.db, call.caller, id))
+    return done("released")
+
+
+@route(f"GET {POOL}/items")
+def pool_items(call: Call, pool: str) -> str:
+    found = call.pool(pool)
+    page = item_reports.listing(call.db, found, parse(ItemFilter, limit=ITEMS_A_PAGE))
+    return render_in(call, found, "pool_items", page=page, pictured=_pictured(call, found, page.results))
+
+
+# An item's id travels in the query: in a path, a browser would resolve one such as `a/../b`.
+@route(f"GET {POOL}/item")
+def item(call: Call, pool: str) -> str:
+    found = call.pool(pool)
+    detail = item_reports.get(call.db, found, request.args.get("id", ""))
+    return render_in(call, found, "item", item=detail, pictured=_pictured(call, found, [detail]))
+
+
+@route(f"GET {POOL}/thumbnail")
+def thumbnail(call: Call, pool: str) -> Response:
+    found = items.find(call.db, call.pool(pool), request.args.get("id", ""))
+    response = send_file(*items.image_file(found, thumbnail=True))
+    response.cache_control.private = True
+    return response
