@@ -1,9 +1,19 @@
+import re
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, HttpUrl, StrictBool
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    StrictBool,
+    Tag,
+)
 
-from schemas.base import Paging, Reply, Request, Slug
+from schemas.base import Paging, Reply, Request, Slug, Word
 
 EventType = Literal["batch.ready", "batch.expired", "model.trained", "job.failed", "pool.exhausted"]
 DeliveryStatus = Literal["pending", "sending", "delivered", "failed", "cancelled"]
@@ -27,8 +37,80 @@ class NewWebhook(Outward):
     """Default: all."""
 
 
+def _as_header(token: SecretStr) -> SecretStr:
+    bare = re.sub(r"^(Token|Bearer) +", "", token.get_secret_value().strip())
+    if not re.fullmatch(r"[!-~]{1,4096}", bare):
+        raise ValueError("is empty, or holds characters that no token has")
+    return SecretStr(bare)
+
+
+Token = Annotated[SecretStr, AfterValidator(_as_header)]
+
+
+class NewTool(Outward):
+    PAGES: ClassVar[str]
+    """How the paths of the tool's own pages begin."""
+
+    kind: str
+    token: Token
+    """Sent only to the origin of `url`, and never shown again."""
+    mode: Literal["order", "import"] | None = None
+    """`order` ranks the tasks that the tool has; `import` sends it the pool's batches. Default: by what each holds."""
+
+    @property
+    def base_url(self) -> str:
+        """People paste the address of whichever page they have open."""
+        return re.split(rf"[?#]|(?<!/)/(?:{self.PAGES})(?:[/?#]|$)", str(self.url))[0].rstrip("/")
+
+
+class NewLabelStudio(NewTool):
+    PAGES = "projects|api|user"
+
+    kind: Literal["label-studio"]
+    project: int = Field(ge=1, lt=2**31)
+    control: Word | None = None
+    """The name of the <Choices> to learn. Needed where the labelling config has several."""
+    id_field: Word | None = None
+    """The key of a task's data that holds its item's id. Default: the task's id is the item's."""
+
+
+class NewArgilla(NewTool):
+    PAGES = "datasets?|api"
+
+    kind: Literal["argilla"]
+    dataset: Word
+    """Its name or id."""
+    question: Word | None = None
+    """The label question to learn. Needed where the dataset has several."""
+    field: Word | None = None
+    """The field that holds the text or image. Default: the first."""
+
+
+def _kind(body: Any) -> Any:
+    return body.get("kind", "webhook") if isinstance(body, dict) else getattr(body, "kind", "webhook")
+
+
+NewDestination = Annotated[
+    Annotated[NewWebhook, Tag("webhook")]
+    | Annotated[NewLabelStudio, Tag("label-studio")]
+    | Annotated[NewArgilla, Tag("argilla")],
+    Discriminator(
+        _kind,
+        custom_error_type="unknown_kind",
+        custom_error_message="kind must be webhook, label-studio or argilla",
+    ),
+]
+
+
 class DestinationChange(Request):
-    enabled: StrictBool
+    enabled: StrictBool | None = None
+    token: Token | None = None
+    """A new token for an annotation tool."""
+
+
+class Disconnection(Request):
+    force: bool = False
+    """Forget an annotation tool at once, without putting its settings back."""
 
 
 class Destination(Reply):
@@ -41,7 +123,12 @@ class Destination(Reply):
     enabled: bool
     problem: str | None
     """Why it is disabled, or why the last exchange with a tool failed."""
-    details: dict[str, Any] = {}
+    details: Annotated[dict[str, Any], BeforeValidator(lambda details: details or {})] = {}
+    """For a tool: its project, the mode, the settings that we change, and counts of tasks."""
+    synced_at: datetime | None = None
+    """When a tool was last brought in step."""
+    disconnecting: bool = False
+    """It has been deleted, and goes once the tool's settings have been put back."""
     created_at: datetime
 
 

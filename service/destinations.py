@@ -2,16 +2,17 @@
 
 import base64
 import secrets
+import time
 
-from sqlalchemy import Connection, Row, Select, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, Select, delete, insert, select, update
 
 from schemas.base import Page, Paging
 from schemas.destinations import Destination, DestinationWithSecret, NewWebhook, Outward
 from schemas.problem import Refusal
-from service import outbound
+from service import events, outbound
 from service.keys import Caller
 from service.store import owned
-from service.store.database import Now, new_id
+from service.store.database import Now, new_id, read
 from service.store.paging import page
 from service.store.tables import deliveries, destinations, pools
 
@@ -82,6 +83,14 @@ def set_enabled(db: Connection, destination_id: str, enabled: bool, problem: str
         db.execute(update(deliveries).where(*waiting).values(status="failed"))
 
 
+def set_token(db: Connection, destination: Row, token: str) -> None:
+    if destination.kind == "webhook":
+        raise Refusal("token: only an annotation tool has one.")
+    mine = destinations.c.id == destination.id
+    db.execute(update(destinations).where(mine).values(token=token))
+    events.sync_soon(db, mine)
+
+
 def rotate_secret(db: Connection, destination: Row) -> DestinationWithSecret:
     if destination.kind != "webhook":
         raise Refusal("Only a webhook has a signing secret.", 409)
@@ -91,5 +100,33 @@ def rotate_secret(db: Connection, destination: Row) -> DestinationWithSecret:
     return DestinationWithSecret(**{**destination._mapping, "secret": secret})
 
 
-def remove(db: Connection, destination: Row) -> None:
-    db.execute(delete(destinations).where(destinations.c.id == destination.id))
+def _remove(db: Connection, which: ColumnElement[bool], **values: object) -> None:
+    """A tool's row stays until a worker has put the project's settings back."""
+    db.execute(delete(destinations).where(which, destinations.c.kind == "webhook"))
+    events.sync_soon(db, which)
+    db.execute(
+        update(destinations).where(which).values(disconnecting=True, failures=0, problem=None, **values)
+    )
+
+
+def remove(db: Connection, destination: Row, *, force: bool = False) -> None:
+    mine = destinations.c.id == destination.id
+    if force:
+        db.execute(delete(destinations).where(mine))
+    else:
+        _remove(db, mine)
+
+
+def remove_all(db: Connection, pool: Row) -> None:
+    _remove(db, destinations.c.pool_id == pool.id, pool_id=None)
+
+
+def wait_until_gone(caller: Caller, destination_id: str, seconds: float) -> Destination | None:
+    """The destination, if it is still there after that time or its tool cannot be reached."""
+    deadline = time.monotonic() + seconds
+    while True:
+        with read() as db:
+            found = db.execute(_visible(caller).where(destinations.c.id == destination_id)).first()
+        if found is None or found.problem or time.monotonic() > deadline:
+            return found and describe(found)
+        time.sleep(0.1)

@@ -34,8 +34,10 @@ def work(queue: str) -> None:
     """Run what is due on the queue. The database decides what that is, not the message."""
     if queue == "deliver":
         from service import deliveries
+        from service.connectors import sync
 
         deliveries.send_due()
+        sync.run_due()
         return
 
     from pkgutil import resolve_name

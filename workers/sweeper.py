@@ -9,6 +9,7 @@ from collections.abc import Callable
 from sqlalchemy import select
 
 from service import batches, broker, deliveries, heartbeats, housekeeping, jobs, logs
+from service.connectors import turn
 from service.store import blobs, tables
 from service.store.database import read
 
@@ -16,7 +17,11 @@ from service.store.database import read
 def wake_workers() -> None:
     with read() as db:
         queues = set(db.scalars(select(tables.jobs.c.queue).where(jobs.runnable()).distinct()))
-        if db.execute(select(tables.deliveries.c.id).where(deliveries.due()).limit(1)).first():
+        outward = (
+            select(tables.deliveries.c.id).where(deliveries.due()),
+            select(tables.destinations.c.id).where(turn.due()),
+        )
+        if any(db.execute(query.limit(1)).first() for query in outward):
             queues.add("deliver")
     for queue in queues:
         if not broker.backlog(queue):  # messages must not pile up while no worker runs
@@ -40,8 +45,12 @@ def main() -> None:
     slow = housekeeping.erase_deleted_pools, housekeeping.clear_old_rows, blobs.collect_garbage
     threading.Thread(target=repeat, args=(5, *slow), daemon=True).start()
     threading.Thread(target=repeat, args=(60, blobs.drop_stale_copies), daemon=True).start()
+    # These wait for a pool's lock, which a frozen worker may hold. Other pools must still be woken.
+    threading.Thread(
+        target=repeat, args=(0.5, jobs.requeue_lapsed, batches.expire_overdue), daemon=True
+    ).start()
     try:
-        repeat(0.5, jobs.requeue_lapsed, batches.expire_overdue, wake_workers)
+        repeat(0.5, wake_workers)
     finally:
         heartbeats.leave()
 

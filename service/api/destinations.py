@@ -5,18 +5,28 @@ from schemas.destinations import (
     Destination,
     DestinationChange,
     DestinationWithSecret,
+    Disconnection,
+    NewDestination,
     NewWebhook,
 )
 from service import deliveries, destinations
 from service.api.routing import Call, route
+from service.connectors import connecting
+from service.store.database import write
+
+DISCONNECT_SECONDS = 20
 
 
 @route("POST /v1/pools/<pool>/destinations", "write", 201)
-def add_destination(call: Call, pool: str, body: NewWebhook) -> DestinationWithSecret:
-    """Send this pool's batches to a webhook or an annotation tool."""
-    call.peek(pool)
+def add_destination(call: Call, pool: str, body: NewDestination) -> DestinationWithSecret:
+    """Send this pool's batches to a webhook or an annotation tool. A tool is checked first."""
+    found = call.peek(pool)
     destinations.vet(call.caller, body)
-    return destinations.add_webhook(call.db, call.caller, call.pool(pool), body)
+    if isinstance(body, NewWebhook):
+        return destinations.add_webhook(call.db, call.caller, call.pool(pool), body)
+    checked = connecting.check(found, body)
+    added = connecting.connect(call.db, call.caller, call.pool(pool), body, checked)
+    return DestinationWithSecret(**dict(destinations.describe(added)))
 
 
 @route("POST /v1/destinations", "write", 201)
@@ -46,8 +56,12 @@ def get_destination(call: Call, id: str) -> Destination:
 
 @route("PATCH /v1/destinations/<id>", "write")
 def change_destination(call: Call, id: str, body: DestinationChange) -> Destination:
-    """Disable or enable a destination."""
-    destinations.set_enabled(call.db, destinations.find(call.db, call.caller, id).id, body.enabled)
+    """Disable or enable a destination, or give an annotation tool a new token."""
+    found = destinations.find(call.db, call.caller, id)
+    if body.enabled is not None:
+        destinations.set_enabled(call.db, found.id, body.enabled)
+    if body.token:
+        destinations.set_token(call.db, found, body.token.get_secret_value())
     return get_destination(call, id)
 
 
@@ -58,9 +72,11 @@ def rotate_secret(call: Call, id: str) -> DestinationWithSecret:
 
 
 @route("DELETE /v1/destinations/<id>", "write")
-def delete_destination(call: Call, id: str) -> None:
-    """Delete a destination and its deliveries."""
-    destinations.remove(call.db, destinations.find(call.db, call.caller, id))
+def delete_destination(call: Call, id: str, query: Disconnection) -> Destination | None:
+    """Delete a destination. An annotation tool's settings are put back; until they are, it is `disconnecting`."""
+    with write() as db:
+        destinations.remove(db, destinations.find(db, call.caller, id), force=query.force)
+    return destinations.wait_until_gone(call.caller, id, DISCONNECT_SECONDS)
 
 
 @route("GET /v1/deliveries", "read")

@@ -1,0 +1,127 @@
+"""Makes items of a tool's tasks. They travel as one upload, so that its first sample is drawn from them all."""
+
+import base64
+import io
+import json
+from datetime import UTC, datetime
+
+from sqlalchemy import Row, select, update
+
+from schemas.base import MAX_NAME
+from schemas.settings import settings
+from service import jobs, uploads
+from service.connectors import mirror
+from service.connectors.base import Json, Question, Task
+from service.connectors.turn import Turn
+from service.store import tables
+from service.store.database import now, read, write
+from service.store.tables import tasks
+
+RETRY_SECONDS = 60
+
+
+def mark(source: str) -> str:
+    """The stored `data` of an item made from a task. Only such an item is replaced or deleted with its task."""
+    return json.dumps({"source": source}, separators=(",", ":"))
+
+
+def fits(pool: Row, question: Question) -> bool:
+    """Whether a task's text or image alone makes an item of this pool."""
+    shape = pool.shape
+    if shape is None:
+        return True
+    return not (shape["views"] or shape["cells"]) and [question.medium] == [
+        one for one in ("text", "image") if shape[one]
+    ]
+
+
+def valid_id(item: str | None) -> bool:
+    return item is not None and 0 < len(item) <= MAX_NAME and _storable(item)
+
+
+def _storable(text: str) -> bool:
+    return "\0" not in text and text.encode(errors="ignore").decode() == text
+
+
+def flaw(task: Task, question: Question) -> str | None:
+    """Why an upload would refuse the task. One bad task must not keep out the rest."""
+    content = task.content
+    if content is None:
+        return f"it has no {question.medium} under {question.key!r}"
+    if not _storable(content):
+        return f"its {question.medium} holds a NUL or a broken character"
+    limit = f"max_{question.medium}_bytes"
+    if len(content.encode()) > getattr(settings(), limit):
+        return f"its {question.medium} is past NEXTBATCH_{limit.upper()}"
+    if question.medium == "image" and not content.lower().startswith(("http://", "https://")):
+        try:
+            base64.b64decode(
+                content.partition(";base64,")[2] if content.startswith("data:") else "?", validate=True
+            )
+        except ValueError:
+            return "its image is not an http(s) URL or a base64 data: URL"
+    return None
+
+
+class Upload:
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+        self._items: dict[str, Json] = {}
+        self._size = 0
+
+    def add(self, task: Task) -> None:
+        assert task.item and task.content is not None
+        source = self._turn.source
+        content = {"id": task.item, self._turn.tool.question.medium: task.content, "data": {"source": source}}
+        item = self._items.setdefault(task.item, content)
+        for user, answer in mirror.latest(task.answers).items():
+            said = {"skipped": True} if answer.label is None else {"label": answer.label}
+            at = datetime.fromtimestamp(answer.at, UTC).isoformat()
+            item.setdefault("votes", []).append({"annotator": f"{source}:{user}", "at": at, **said})
+        self._size += len(task.content) + 100
+
+    @property
+    def full(self) -> bool:
+        return self._size > settings().max_body_bytes
+
+    def submit(self, **state: object) -> None:
+        """Queue what has been added, and save `state` in the same transaction."""
+        turn = self._turn
+        if not self._items:
+            turn.state |= state
+            return
+        with read() as db:
+            pool = turn.pool(db)
+        body = {"items": list(self._items.values()), "replace": True, "skip_broken": True}
+        blob = uploads.spool(pool, io.BytesIO(json.dumps(body).encode()))
+        with turn.locked() as (db, pool):
+            state["uploads"] = [*turn.state.get("uploads", ()), uploads.submit_json(db, pool, blob)]
+            turn.hold(db, state=turn.state | state)
+        turn.state |= state
+        self._items, self._size = {}, 0
+
+
+def follow(turn: Turn) -> bool:
+    """Look after the uploads of earlier turns. Returns whether one has yet to succeed."""
+    if not turn.state.get("uploads"):
+        return False
+    with read() as db:
+        found = db.execute(select(tables.jobs).where(tables.jobs.c.id.in_(turn.state["uploads"]))).all()
+        moment = now(db)
+    for job in found:
+        if job.status == "succeeded":
+            with write() as db:
+                for broken in job.result["left_out"]:
+                    which = turn.its_tasks, tasks.c.item == broken["id"]
+                    db.execute(update(tasks).where(*which).values(left_out=f"its image: {broken['reason']}"))
+        elif job.status == "cancelled":
+            turn.problem = f"The job {job.id}, which adds tasks to the pool, was cancelled. Retry it."
+        elif job.status == "failed":
+            turn.problem = f"Adding tasks to the pool failed, and will be tried again. {job.error['detail']}"
+            if moment > job.ended_at + RETRY_SECONDS * settings().retry_scale:
+                with write() as db:
+                    jobs.retry(db, job)
+    if len(found) < len(turn.state["uploads"]):  # cleared away before it could succeed
+        turn.state["cursor"] = None
+    turn.state["uploads"] = [job.id for job in found if job.status != "succeeded"]
+    return bool(turn.state["uploads"])

@@ -1,0 +1,234 @@
+"""What a connector is: the interface of an annotation tool, and the calls that carry its token."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from urllib3.util import parse_url
+
+from schemas.problem import Refusal
+from service import outbound
+from service.chunks import Label
+
+Json = dict[str, Any]
+MAX_REPLY_BYTES = 2**28
+
+
+class Away(Exception):
+    """The tool is down or overloaded. Trying again may help."""
+
+
+@dataclass(frozen=True)
+class Question:
+    """One thing that annotators are asked about one part of a task."""
+
+    name: str
+    classes: tuple[str, ...] = ()
+    multi_label: bool = False
+    medium: Literal["text", "image"] = "text"
+    key: str = ""
+    """Where a task holds the text or image."""
+    flaw: str | None = None
+    """Why nothing can be learnt from it; completes a sentence that begins with its name."""
+
+
+class Answer(NamedTuple):
+    user: str
+    label: Label | None
+    """None for a skip, or for anything else that closes a task without a person's label."""
+    at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    id: str
+    item: str | None
+    """The id of its item, if it has one."""
+    content: str | None
+    """Its text, or its image's URL."""
+    answers: Sequence[Answer] = ()
+    done: bool = False
+    """The tool shows it to nobody any more."""
+    batch: str | None = None
+    """The batch for which we made it."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    total: int
+    """All the tasks that the tool holds."""
+    cursor: Any
+    """Where the next reading starts, once every page is stored."""
+    pages: Iterable[Sequence[Task]]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A task to make."""
+
+    item: str
+    batch: str
+    content: str | None
+    data: Json
+    like: str | None
+    """A finished task of the same item, which this one repeats."""
+
+
+class Pick(NamedTuple):
+    task: str
+    suggestion: Label | None
+    confidence: float | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a connection check finds."""
+
+    title: str
+    link: str
+    changes: list[str]
+    """The settings that a connection changes, a sentence each."""
+    total: int
+    sample: Sequence[Task]
+    notes: list[str] = field(default_factory=list)
+
+
+def origin(url: str) -> tuple[str | None, str | None, int | None] | None:
+    """By the parser that makes the call: parsers differ on where the host of an odd URL ends."""
+    try:
+        parts = parse_url(url)
+    except ValueError:
+        return None
+    return parts.scheme, parts.host, parts.port or {"http": 80, "https": 443}.get(parts.scheme or "")
+
+
+class Tool(ABC):
+    """One project in a tool, for one sync. Methods raise Away or Refusal, and may be repeated after a crash."""
+
+    name: ClassVar[str]
+    asks: ClassVar[str]
+    """The option that names a question."""
+    holds: ClassVar[str]
+    """The option that names the project."""
+    serves_in_order: ClassVar[bool]
+    """Whether annotators get our order by default. If not, the tool is best given only our batches."""
+    calls_back: ClassVar[bool] = False
+    """Whether it has `subscribe`."""
+
+    def __init__(self, url: str, token: str, approved: bool, options: Json, memory: Json) -> None:
+        self.url, self.token, self.approved, self.options = url, token, approved, options
+        self.memory = memory
+        """The connector's own notes, which are kept between syncs."""
+        self.warning: str | None = None
+        """Something that `rank` had to leave out."""
+        self.seconds = 120
+
+    @abstractmethod
+    def credentials(self) -> dict[str, str]:
+        """The headers that sign a request."""
+
+    @abstractmethod
+    def questions(self) -> list[Question]: ...
+
+    @abstractmethod
+    def survey(self) -> Survey:
+        """Change nothing, but note in `memory` what `restore` must put back."""
+
+    @abstractmethod
+    def read(self, cursor: Any) -> Changes:
+        """At least the tasks that changed since `cursor`; all of them for None."""
+
+    @abstractmethod
+    def compare(self, known: Sequence[str]) -> tuple[list[str], list[Task]]:
+        """Those of the known tasks that were deleted, and tasks that `read` missed."""
+
+    @abstractmethod
+    def add(self, drafts: Sequence[Draft]) -> list[str]:
+        """Make these tasks, and return their ids."""
+
+    @abstractmethod
+    def delete(self, task: str) -> None:
+        """Delete a task that `add` made twice."""
+
+    @abstractmethod
+    def rank(self, picks: Sequence[Pick]) -> None:
+        """Put these tasks first, in this order, in place of whatever we ranked before."""
+
+    @abstractmethod
+    def restore(self, hook: str | None) -> None:
+        """Undo `rank`, and any subscription of the URL `hook`."""
+
+    def locate(self) -> None:  # noqa: B027
+        """Replace a name in `options` by an id that lasts."""
+
+    def drifted(self) -> bool:
+        """Whether someone has undone `rank`."""
+        return False
+
+    def subscribe(self, url: str, headers: dict[str, str]) -> None:  # noqa: B027
+        """Have `url` called when labels change."""
+
+    @cached_property
+    def question(self) -> Question:
+        wanted, found = self.options[self.asks], self.questions()
+        question = next((one for one in found if one.name == wanted), None)
+        if question is None:
+            names = ", ".join(repr(one.name) for one in found) or "none"
+            raise Refusal(f"{self.asks}: the {self.holds} has no {self.asks} {wanted!r}. It has {names}.")
+        if question.flaw:
+            raise Refusal(f"{self.asks}: {question.name!r} {question.flaw}.")
+        return question
+
+    def send(self, method: str, url: str, headers: dict[str, str], **options: Any) -> outbound.Answer:
+        if origin(url) != origin(self.url):
+            raise ValueError("a token goes only to its own tool")
+        options = {"seconds": self.seconds, "max_bytes": MAX_REPLY_BYTES} | options
+        try:
+            reply = outbound.call(method, url, headers=headers, approved=self.approved, **options)
+        except outbound.Unreachable as error:
+            raise Away(f"Cannot reach {self.name} at {self.url}: {error}.") from None
+        if reply.status >= 500 or reply.status == 429:
+            raise Away(f"{self.name} at {self.url} answered {reply.status}.")
+        return reply
+
+    def signed(self, method: str, url: str, **options: Any) -> outbound.Answer:
+        return self.send(method, url, self.credentials(), **options)
+
+    def call(
+        self, method: str, path: str, body: Any = None, *, missing_ok: bool = False, **query: Any
+    ) -> Any:
+        """The reply's JSON. With `missing_ok`, None for a 404."""
+        reply = self.signed(method, self.url + path, json=body, params=query)
+        if reply.status == 204:
+            return None
+        found = self.parse(reply)
+        if reply.status < 300:
+            return found
+        if reply.status == 404 and missing_ok:
+            return None
+        raise self.refusal(reply, f"{method} {path}")
+
+    def parse(self, reply: outbound.Answer) -> Any:
+        if 300 <= reply.status < 400:
+            raise Refusal(
+                f"url: {self.url} redirects, and redirects are not followed. Give the final address."
+            )
+        try:
+            return reply.json()
+        except ValueError:
+            raise self.stranger() from None
+
+    def stranger(self) -> Refusal:
+        return Refusal(f"url: {self.url} does not answer as {self.name} does. Check the address.")
+
+    def refusal(self, reply: outbound.Answer, what: str) -> Refusal:
+        found = self.parse(reply)
+        said = str(found.get("validation_errors") or found.get("detail")).replace(self.token, "…")
+        if reply.status in (401, 403):
+            return Refusal(
+                f"token: {self.name} refused it for {what}: {said[:300].rstrip('.')}. "
+                f"Give the token of an account that may change the {self.holds}."
+            )
+        return Refusal(f"{self.name} answered {reply.status} to {what}: {said[:300]}")

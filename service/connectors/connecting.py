@@ -1,0 +1,192 @@
+"""The connection check, which changes nothing in the tool, and the destination that it leads to."""
+
+import json
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from sqlalchemy import Connection, Row, or_, select, update
+
+from schemas.destinations import NewTool
+from schemas.problem import Refusal
+from service import classes, destinations, events, jobs, pools
+from service.connectors import adopting, hints
+from service.connectors.base import Away, Question, Survey, Tool
+from service.connectors.pulling import clashes, items_by_id
+from service.connectors.tools import TOOLS
+from service.connectors.turn import source_of
+from service.keys import Caller
+from service.store import tables
+from service.store.database import Now, read
+from service.store.locks import update_pool
+
+SECONDS = 20
+"""For each request of the check, while a caller waits."""
+
+
+@dataclass(frozen=True)
+class Checked:
+    tool: Tool
+    question: Question
+    survey: Survey
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = list(map(repr, names))
+    return ", ".join(shown[:10]) + (", …" if len(shown) > 10 else "")
+
+
+def _unmatched(names: Iterable[str], others: Iterable[str]) -> list[str]:
+    known = {classes.tidy(name).casefold() for name in others}
+    return [name for name in names if classes.tidy(name).casefold() not in known]
+
+
+def _choose(tool: Tool, ours: list[str]) -> str:
+    """The only question that we can learn from, or the only one that offers the pool's classes."""
+    found = tool.questions()
+    usable = [one for one in found if not one.flaw]
+    if not usable:
+        why = "".join(f" {one.name!r} {one.flaw}." for one in found[:5])
+        raise Refusal(f"{tool.asks}: the {tool.holds} has no {tool.asks} to learn from.{why}")
+    matching = [one for one in usable if not _unmatched(ours, one.classes)] if len(usable) > 1 else usable
+    if len(matching) != 1:
+        names = _listed(one.name for one in usable)
+        raise Refusal(f"{tool.asks}: the {tool.holds} has several to learn from. Name one of {names}.")
+    return matching[0].name
+
+
+def _check_classes(pool: Row, ours: list[str], question: Question) -> None:
+    if extra := _unmatched(ours, question.classes):
+        raise Refusal(
+            f"The pool has classes that {question.name!r} does not offer: {_listed(extra)}. It offers "
+            f"{_listed(question.classes)}. Rename or merge them, or connect another pool."
+        )
+    if not pool.open_classes and (extra := _unmatched(question.classes, ours)):
+        raise Refusal(
+            f"{question.name!r} offers labels that are not among the pool's classes: {_listed(extra)}. "
+            "Add them to the pool's `classes`."
+        )
+
+
+def _choose_mode(db: Connection, pool: Row, kind: str, found: Checked) -> str | None:
+    """None while there is no telling: then tasks become items and batches become tasks, whichever come."""
+    tool, question, sample = found.tool, found.question, found.survey.sample
+    mode, mark = tool.options["mode"], adopting.mark(source_of(kind, tool.options[tool.holds]))
+    if mode != "import" and sample and not any(task.item for task in sample):
+        raise Refusal(f"id_field: the tasks have no data key {tool.options.get('id_field')!r}.")
+    if jobs.pending(db, pool, "upload"):
+        return mode
+    if not pool.item_count:
+        return mode or ("order" if sample else None)
+    known = items_by_id(db, pool, [task.item for task in sample])
+    if any(item.data == mark for item in known.values()):
+        return mode or "order"
+    if mode is None and (not sample or not tool.serves_in_order or any(task.batch for task in sample)):
+        return "import"
+    for task in sample if mode != "import" else ():
+        if (item := known.get(task.item or "")) and clashes(tool.options, task, item, question.medium):
+            raise Refusal(
+                f"The task {task.id} is not the pool's item {item.id!r}: their {question.medium}s differ. Set "
+                "`id_field` to the data key that holds the items' ids, or `mode` to import."
+            )
+    if mode != "import" and sample and not known and not adopting.fits(pool, question):
+        raise Refusal(
+            f"The pool has no item {sample[0].item!r}, and cannot make one from a task's {question.medium}. Set "
+            "`id_field` to the data key that holds the items' ids, or `mode` to import."
+        )
+    if mode is None and not known and pools.counts(db, pool).unlabelled:
+        raise Refusal(
+            f"mode: the pool and the {tool.holds} hold different items. Set it to order, to label the "
+            f"{tool.holds}'s tasks, or to import, to label the pool's items; or join them with `id_field`."
+        )
+    return mode or "order"
+
+
+def _check_content(db: Connection, pool: Row, question: Question) -> None:
+    item = db.execute(select(tables.items).where(tables.items.c.pool_id == pool.id).limit(1)).first()
+    if (
+        item is None
+        or getattr(item, question.medium) is not None
+        or (question.medium == "image" and item.image_blob)
+    ):
+        return
+    data = json.loads(item.data or "null")
+    if not (isinstance(data, dict) and question.key in data):
+        raise Refusal(
+            f"Annotators would see nothing: the item {item.id!r} has no {question.medium}, and no "
+            f"{question.key!r} in its data."
+        )
+
+
+def check(pool: Row, new: NewTool) -> Checked:
+    """Calls the tool, so do it before opening a transaction."""
+    options = new.model_dump(exclude={"kind", "url", "token", "allow_private"})
+    tool = TOOLS[new.kind](new.base_url, new.token.get_secret_value(), new.allow_private, options, {})
+    tool.seconds = SECONDS
+    with read() as db:
+        ours = list(classes.names(db, pool).of.values())
+    try:
+        tool.locate()
+        options[tool.asks] = options[tool.asks] or _choose(tool, ours)
+        found = Checked(tool, tool.question, tool.survey())
+    except Away as error:
+        raise Refusal(f"url: {error}") from None
+    except (KeyError, TypeError, AttributeError, SyntaxError):
+        raise tool.stranger() from None
+    return found
+
+
+def _take_classes(db: Connection, pool: Row, question: Question) -> None:
+    ours = list(classes.names(db, pool).of.values())
+    _check_classes(pool, ours, question)
+    if pool.multi_label != question.multi_label:
+        if classes.in_use(db, pool) or jobs.pending(db, pool, "upload"):
+            theirs, mine = ("several labels", "one") if question.multi_label else ("one label", "several")
+            raise Refusal(
+                f"{question.name!r} takes {theirs} an item, but the pool takes {mine} (`multi_label`)."
+            )
+        pool = update_pool(db, pool, multi_label=question.multi_label)
+    if pool.open_classes:
+        # Listed once, so that labels that differ only in case stay apart; then open, for labels added later.
+        classes.list_only(db, classes.list_only(db, pool, ours + _unmatched(question.classes, ours)), None)
+
+
+def _refuse_rivals(db: Connection, pool: Row, target: str, tool: Tool) -> None:
+    table = tables.destinations
+    rivals = table.c.kind != "webhook", or_(table.c.pool_id == pool.id, table.c.target == target)
+    if rival := db.execute(select(table).where(*rivals)).first():
+        whose = "The pool" if rival.pool_id == pool.id else f"The {tool.holds}"
+        name = f" {rival.id}" if rival.workspace_id == pool.workspace_id else " of another workspace"
+        if rival.disconnecting:
+            raise Refusal(
+                f"{whose} is still being disconnected from the destination{name}. Try again shortly.", 409
+            )
+        raise Refusal(f"{whose} is connected already, by the destination{name}. Disconnect that first.", 409)
+
+
+def connect(db: Connection, caller: Caller, pool: Row, new: NewTool, found: Checked) -> Row:
+    """Add the destination to a locked pool."""
+    tool, question, survey = found.tool, found.question, found.survey
+    _refuse_rivals(db, pool, survey.link, tool)
+    _take_classes(db, pool, question)
+    options = tool.options | {"mode": _choose_mode(db, pool, new.kind, found)}
+    if options["mode"] == "import":
+        _check_content(db, pool, question)
+    details = {name: value for name, value in options.items() if value is not None}
+    details |= {"title": survey.title, "link": survey.link, "changes": survey.changes, "notes": survey.notes}
+    added = destinations.add(
+        db, caller, pool, new.kind, new, token=tool.token, secret=secrets.token_urlsafe(24), options=options
+    )
+    state = {
+        "tool": tool.memory,
+        "shown": [0, 0],
+        "hook": hints.address(added.id) if tool.calls_back else None,
+    }
+    mine = tables.destinations.c.id == added.id
+    db.execute(
+        update(tables.destinations)
+        .where(mine)
+        .values(url=tool.url, target=survey.link, state=state, details=details, sync_at=Now())
+    )
+    events.sync_soon(db, mine)
+    return destinations.find(db, caller, added.id)

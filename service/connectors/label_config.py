@@ -1,0 +1,71 @@
+"""Reads a Label Studio labelling config: its controls, and which of them we can learn from."""
+
+import re
+from xml.etree.ElementTree import Element
+
+from defusedxml.ElementTree import fromstring
+
+from service.connectors.base import Question
+
+TEXTS = ("text", "hypertext")
+
+
+def _settings(tag: Element) -> dict[str, str]:
+    """Label Studio ignores the case of tags and attributes."""
+    return {name.lower(): value for name, value in tag.attrib.items()}
+
+
+def _choices(control: Element) -> list[dict[str, str]]:
+    return [_settings(tag) for tag in control.iter() if tag.tag.lower() == "choice"]
+
+
+def _flaw(control: Element, subject: Element | None) -> str | None:
+    own = _settings(control)
+    if control.tag.lower() != "choices":
+        return f"is a <{control.tag}>, and Nextbatch learns only from <Choices>"
+    for setting in ("perRegion", "perItem", "allowNested"):
+        if own.get(setting.lower(), "").lower() == "true":
+            return f"has {setting}, and Nextbatch learns only plain choices about a whole task"
+    if "value" in own or not _choices(control):
+        return "does not list its choices in the labelling config"
+    if subject is None or subject.tag.lower() not in (*TEXTS, "image"):
+        what = "nothing" if subject is None else f"a <{subject.tag}>"
+        return f"is about {what}, and Nextbatch reads only <Text>, <HyperText> and <Image>"
+    shown = _settings(subject)
+    if not re.fullmatch(r"\$[\w-]+", shown.get("value", "").strip()):
+        return f"is about {shown['name']!r}, whose value is not one data key, such as $text"
+    if subject.tag.lower() in TEXTS and shown.get("valuetype", "").lower() == "url":
+        return f"is about {shown['name']!r}, whose tasks hold the URL of a text and not the text"
+    return None
+
+
+def questions(config: str) -> list[Question]:
+    """A choice with an alias is known by its alias, as in annotations and exports."""
+    named = {tag.attrib["name"]: tag for tag in fromstring(config).iter() if "name" in tag.attrib}
+    found = []
+    for name, control in named.items():
+        own = _settings(control)
+        if "toname" not in own:
+            continue
+        subject = named.get(own["toname"].split(",")[0].strip())
+        if (flaw := _flaw(control, subject)) or subject is None:
+            found.append(Question(name, flaw=flaw))
+            continue
+        classes = (choice.get("alias") or choice.get("value") for choice in _choices(control))
+        found.append(
+            Question(
+                name,
+                classes=tuple(dict.fromkeys(filter(None, classes))),
+                multi_label=own.get("choice") == "multiple",
+                medium="text" if subject.tag.lower() in TEXTS else "image",
+                key=_settings(subject)["value"].strip()[1:],
+            )
+        )
+    return found
+
+
+def wording(config: str, control: str) -> tuple[str, dict[str, str]]:
+    """The control's `toName`, and the class that each choice's value or alias stands for."""
+    tag = next(tag for tag in fromstring(config).iter() if tag.get("name") == control)
+    pairs = [(one.get("value", ""), one.get("alias") or one.get("value", "")) for one in _choices(tag)]
+    return _settings(tag)["toname"], dict(pairs) | {name: name for _, name in pairs}

@@ -1,0 +1,339 @@
+"""Label Studio. Under uncertainty sampling it serves the task whose prediction has the lowest score, so each
+round of our order is a new model version whose scores are the ranks.
+"""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any
+from urllib.parse import urljoin
+
+from werkzeug.http import parse_date
+
+from schemas.problem import Refusal
+from service import outbound
+from service.chunks import Label
+from service.connectors import label_config
+from service.connectors.base import Answer, Changes, Draft, Json, Pick, Question, Survey, Task, Tool
+from service.store.database import slices
+
+OURS = "nextbatch-"
+"""Begins the names of our model versions, and the ids of our suggestions."""
+ITEM_KEY, BATCH_KEY = "nextbatch_id", "nextbatch_batch"
+SETTINGS = {
+    "sampling": "Uncertainty sampling",
+    "show_collab_predictions": True,
+    "evaluate_predictions_automatically": False,
+}
+ROUNDS_KEPT = 10
+"""An annotation is refused if the prediction that it began from is gone, so old rounds must linger."""
+LATE = timedelta(seconds=10)
+"""How long after its `updated_at` a change may become visible."""
+PAGE_BYTES = 2**24
+EVENTS = (
+    "ANNOTATION_CREATED",
+    "ANNOTATIONS_CREATED",
+    "ANNOTATION_UPDATED",
+    "ANNOTATIONS_DELETED",
+    "TASKS_CREATED",
+    "TASKS_DELETED",
+)
+BRIEF = {"include": "id,data,is_labeled,total_annotations,cancelled_annotations"}
+WHOLE = {"include": "id,data,is_labeled,annotations", "fields": "all"}
+
+
+def _where(column: str, operator: str, value: Any) -> Json:
+    type_ = "Number" if column == "id" else "Datetime"
+    return {"filter": f"filter:tasks:{column}", "operator": operator, "type": type_, "value": value}
+
+
+def _scalar(value: Any) -> str | None:
+    return str(value) if type(value) in (str, int, float) else None
+
+
+def _by_machine(annotation: Json) -> bool:
+    """Whether it was made from a prediction in bulk. Deleting the prediction clears `parent_prediction`."""
+    results = annotation["result"] or []
+    if annotation.get("lead_time") is not None or any("origin" in result for result in results):
+        return False
+    from_ours = any(str(result.get("id")).startswith(OURS) for result in results)
+    return bool(annotation.get("parent_prediction")) or (from_ours and not annotation.get("updated_by"))
+
+
+class LabelStudio(Tool):
+    name, asks, holds, serves_in_order = "Label Studio", "control", "project", True
+    calls_back = True
+
+    @cached_property
+    def _authorization(self) -> str:
+        if self.token.count(".") != 2:
+            return f"Token {self.token}"
+        # A personal access token is a JWT that only buys access tokens, which last five minutes.
+        reply = self.send("POST", f"{self.url}/api/token/refresh", {}, json={"refresh": self.token})
+        if reply.status != 200:
+            raise self.refusal(reply, "an access token")
+        return f"Bearer {self.parse(reply)['access']}"
+
+    def credentials(self) -> dict[str, str]:
+        return {"Authorization": self._authorization}
+
+    def signed(self, method: str, url: str, **options: Any) -> outbound.Answer:
+        reply = super().signed(method, url, **options)
+        if reply.status == 401 and self.__dict__.pop("_authorization", "").startswith("Bearer"):
+            return super().signed(method, url, **options)
+        return reply
+
+    @property
+    def _path(self) -> str:
+        return f"/api/projects/{self.options['project']}"
+
+    def _find_project(self) -> Json | None:
+        # Without `include`, it also counts the project's tasks in several ways.
+        wanted = ",".join(("title", "label_config", "model_version", *SETTINGS))
+        return self.call("GET", f"{self._path}/", missing_ok=True, include=wanted)
+
+    @cached_property
+    def _project(self) -> Json:
+        if project := self._find_project():
+            return project
+        found = self.call("GET", "/api/projects/", include="id,title", page_size=10)["results"]
+        others = ", ".join(f"{one['id']} ({one['title']!r})" for one in found) or "none"
+        raise Refusal(f"project: this token sees no project {self.options['project']}. It sees {others}.")
+
+    def questions(self) -> list[Question]:
+        return label_config.questions(self._project["label_config"] or "<View/>")
+
+    @cached_property
+    def _wording(self) -> tuple[str, dict[str, str]]:
+        return label_config.wording(self._project["label_config"], self.question.name)
+
+    def survey(self) -> Survey:
+        before = {name: self._project.get(name, ours) for name, ours in SETTINGS.items()}
+        version = self._project["model_version"] or ""
+        self.memory["before"] = before | {"model_version": "" if version.startswith(OURS) else version}
+        changes = [
+            f"{name}: {json.dumps(before[name])} becomes {json.dumps(ours)}."
+            for name, ours in SETTINGS.items()
+            if before[name] != ours
+        ]
+        changes.append(f"model_version: {json.dumps(version)} becomes a new {OURS}… version with each batch.")
+        notes = []
+        backends = self.call("GET", "/api/ml/", project=self.options["project"]) if version else []
+        if any(backend["title"] == version for backend in backends):
+            notes.append(
+                f"The project's model is the live ML backend {version!r}, which would defeat the order. "
+                "It is set aside until you disconnect."
+            )
+        page = self._page(20, **BRIEF)
+        link = f"{self.url}/projects/{self.options['project']}/data"
+        sample = list(map(self._task, page["tasks"]))
+        return Survey(self._project["title"], link, changes, page["total"], sample, notes)
+
+    def _list(self, size: int, query: Json, **options: Any) -> outbound.Answer:
+        params = {
+            "project": self.options["project"],
+            "page_size": size,
+            "query": json.dumps(query),
+            **options,
+        }
+        reply = self.signed("GET", f"{self.url}/api/tasks/", params=params)
+        if reply.status != 200:
+            raise self.refusal(reply, "GET /api/tasks/")
+        return reply
+
+    def _page(self, size: int, *filters: Json, **options: Any) -> Json:
+        """The first tasks, by id, that pass the filters."""
+        query = {"filters": {"conjunction": "and", "items": filters}} if filters else {}
+        reply = self._list(size, query, **options)
+        return self.parse(reply) | {"bytes": len(reply.body)}
+
+    def _pages(self, *filters: Json, **options: Any) -> Iterator[list[Json]]:
+        """Numbered pages shift when tasks change, so each page asks for the ids after the last."""
+        size, after = 200, 0
+        while found := (page := self._page(size, *filters, _where("id", "greater", after), **options))[
+            "tasks"
+        ]:
+            yield found
+            if len(found) >= page["total"]:
+                return
+            size, after = max(min(PAGE_BYTES * len(found) // page["bytes"], 5000), 1), found[-1]["id"]
+
+    def _by_ids(self, ids: Sequence[int], **options: Any) -> Iterator[Json]:
+        for some in slices(ids, 100):  # the most that a server's limit on URLs and pages is sure to allow
+            query = {"selectedItems": {"all": False, "included": some}}
+            yield from self.parse(self._list(len(some), query, **options))["tasks"]
+
+    def _label(self, annotation: Json) -> Label | None:
+        if annotation["was_cancelled"] or _by_machine(annotation):  # a skip still carries our suggestion
+            return None
+        mine = (one for one in annotation["result"] or () if one.get("from_name") == self.question.name)
+        chosen = [
+            self._wording[1].get(str(choice)) for one in mine for choice in one["value"].get("choices", ())
+        ]
+        known = [choice for choice in chosen if choice]
+        if len(known) < len(chosen):
+            return None
+        return known if self.question.multi_label else known[0] if len(known) == 1 else None
+
+    def _task(self, task: Json) -> Task:
+        data, id_field = task["data"], self.options.get("id_field")
+        content = _scalar(data.get(self.question.key))
+        if content and self.question.medium == "image" and content.startswith("/"):
+            content = urljoin(self.url, content)
+        if id_field or ITEM_KEY in data:
+            item = _scalar(data.get(ITEM_KEY, data.get(id_field)))
+        else:
+            item = None if self.options.get("mode") == "import" else str(task["id"])
+        answers = [
+            Answer(
+                str(by["id"] if isinstance(by := one["completed_by"], dict) else by),
+                self._label(one),
+                datetime.fromisoformat(one["updated_at"]).timestamp(),
+            )
+            for one in task.get("annotations", ())
+        ]
+        return Task(str(task["id"]), item, content, answers, task["is_labeled"], _scalar(data.get(BATCH_KEY)))
+
+    def _everything(self) -> Iterator[list[Task]]:
+        """Asking for annotations doubles the time of a page, even where there are none."""
+        for page in self._pages(**BRIEF):
+            annotated = [
+                task["id"] for task in page if task["total_annotations"] or task["cancelled_annotations"]
+            ]
+            whole = {task["id"]: task for task in self._by_ids(annotated, **WHOLE)}
+            yield [self._task(whole.get(task["id"], task)) for task in page]
+
+    def read(self, cursor: str | None) -> Changes:
+        _ = self.question  # a control that has gone is reported even while no task changes
+        reply = self._list(1, {"ordering": ["tasks:-updated_at"]}, include="id,updated_at")
+        head = self.parse(reply)
+        if not head["tasks"]:
+            return Changes(0, cursor, ())
+        newest = datetime.fromisoformat(head["tasks"][0]["updated_at"])
+        settled = min(newest, (parse_date(reply.headers.get("Date")) or newest) - LATE)
+        following = settled.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if cursor is None:
+            return Changes(head["total"], following, self._everything())
+        if newest <= datetime.fromisoformat(cursor):
+            return Changes(head["total"], cursor, ())
+        pages = self._pages(_where("updated_at", "greater", cursor), **WHOLE)
+        return Changes(head["total"], following, (list(map(self._task, page)) for page in pages))
+
+    def compare(self, known: Sequence[str]) -> tuple[list[str], list[Task]]:
+        """Halves the range of ids wherever the counts differ, so one deletion costs a few requests."""
+
+        def differing(ids: list[int], low: int = 0, high: int = 2**31) -> set[int]:
+            span = _where("id", "greater_or_equal", low), _where("id", "less", high)
+            total = self._page(1, *span, include="id")["total"]
+            if total == len(ids):
+                return set()
+            if min(total, len(ids)) <= 500:
+                return {task["id"] for page in self._pages(*span, include="id") for task in page} ^ set(ids)
+            half = len(ids) // 2
+            return differing(ids[:half], low=low, high=ids[half]) | differing(
+                ids[half:], low=ids[half], high=high
+            )
+
+        ids = set(map(int, known))
+        odd = differing(sorted(ids))
+        return list(map(str, odd & ids)), list(map(self._task, self._by_ids(sorted(odd - ids), **WHOLE)))
+
+    def add(self, drafts: Sequence[Draft]) -> list[str]:
+        repeated = [int(draft.like) for draft in drafts if draft.like]
+        earlier = {
+            str(one["id"]): one["data"] for one in self._by_ids(repeated, include="id,data", resolve_uri=0)
+        }
+        tasks = []
+        for draft in drafts:
+            data = earlier.get(draft.like or "")
+            if data is None:
+                data = draft.data | ({} if draft.content is None else {self.question.key: draft.content})
+                data |= {self.options["id_field"]: draft.item} if self.options.get("id_field") else {}
+            tasks.append({"data": data | {ITEM_KEY: draft.item, BATCH_KEY: draft.batch}})
+        return list(
+            map(str, self.call("POST", f"{self._path}/import", tasks, return_task_ids="true")["task_ids"])
+        )
+
+    def delete(self, task: str) -> None:
+        self.call("DELETE", f"/api/tasks/{task}/", missing_ok=True)
+
+    def _result(self, label: Label | None) -> list[Json]:
+        if not label:
+            return []
+        control = {"from_name": self.question.name, "to_name": self._wording[0], "type": "choices"}
+        choices = [label] if isinstance(label, str) else label
+        return [{"id": f"{OURS}suggestion", **control, "value": {"choices": choices}}]
+
+    def _change(self, settings: Json) -> None:
+        self.call("PATCH", f"{self._path}/", settings, include="id")
+
+    def _versions(self) -> list[str]:
+        """Newest first."""
+        return [name for name, count in self.call("GET", f"{self._path}/model-versions/").items() if count]
+
+    def _drop_rounds(self, keep: int) -> None:
+        for version in [name for name in self._versions() if name.startswith(OURS)][keep:]:
+            self.call("DELETE", f"{self._path}/model-versions/", {"model_version": version})
+
+    def rank(self, picks: Sequence[Pick]) -> None:
+        # A name is never used twice, so a push that was cut short leaves only a version that nothing reads.
+        version = OURS + secrets.token_hex(4) if picks else ""
+        predictions = [
+            {
+                "task": int(pick.task),
+                "model_version": version,
+                "score": rank / len(picks),
+                "result": self._result(pick.suggestion),
+            }
+            for rank, pick in enumerate(picks, 1)
+        ]
+        created = (
+            self.call("POST", f"{self._path}/import/predictions", predictions)["created"] if picks else 0
+        )
+        if created == len(picks):
+            self._change(SETTINGS | {"model_version": version})
+            self.memory["version"] = version
+            self._drop_rounds(ROUNDS_KEPT)
+            return
+        self.call("DELETE", f"{self._path}/model-versions/", {"model_version": version})
+        if not any(pick.suggestion for pick in picks):
+            raise Refusal(
+                f"Label Studio dropped {len(picks) - created} of {len(picks)} predictions, giving no reason."
+            )
+        # It drops, without a word, a prediction that it finds invalid. The order matters more than the suggestions.
+        self.rank([pick._replace(suggestion=None) for pick in picks])
+        self.warning = (
+            f"Label Studio dropped {len(picks) - created} suggestions, so the latest order has none."
+        )
+
+    def drifted(self) -> bool:
+        if not self.memory.get("version"):
+            return False
+        wanted = SETTINGS | {"model_version": self.memory["version"]}
+        return any(self._project.get(name, ours) != ours for name, ours in wanted.items())
+
+    def _webhooks(self, url: str) -> list[Json]:
+        return [
+            one
+            for one in self.call("GET", "/api/webhooks/", project=self.options["project"])
+            if one["url"] == url
+        ]
+
+    def subscribe(self, url: str, headers: dict[str, str]) -> None:
+        if not self._webhooks(url):
+            hook = {"project": self.options["project"], "url": url, "headers": headers, "actions": EVENTS}
+            self.call("POST", "/api/webhooks/", hook | {"send_payload": False, "send_for_all_actions": False})
+
+    def restore(self, hook: str | None) -> None:
+        if self._find_project() is None:
+            return
+        for registered in self._webhooks(hook) if hook else ():
+            self.call("DELETE", f"/api/webhooks/{registered['id']}/", missing_ok=True)
+        self._drop_rounds(0)  # first, because deleting a version can clear the project's model
+        self._change(self.memory["before"] | {"model_version": ""})
+        if self.memory["before"]["model_version"]:
+            with suppress(Refusal):  # that version may have been deleted since
+                self._change(self.memory["before"])

@@ -1,0 +1,90 @@
+"""Makes the votes of a tool's annotators equal to the answers on its tasks."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+
+from sqlalchemy import Connection, Row, select
+
+from service import classes, items, labels
+from service.chunks import Label, Vote
+from service.connectors.base import Answer
+from service.connectors.turn import Turn
+from service.store.database import read, slices
+from service.store.tables import tasks
+from service.voting import Ballot
+
+NO_TASK = "no task"
+"""The annotator whose skip keeps an item that the tool cannot show out of batches, until it has a task."""
+TICK = 0.001
+
+
+def latest(answers: Iterable[Answer]) -> dict[str, Answer]:
+    """Each annotator's answer on one item. Skipping it in a review does not take back an earlier label."""
+    found: dict[str, Answer] = {}
+    for answer in sorted(answers, key=lambda answer: answer.at):
+        if answer.label is None and answer.user in found and found[answer.user].label is not None:
+            found[f"{answer.user} again"] = answer
+        else:
+            found[answer.user] = answer
+    return found
+
+
+def _gist(label: Label | None) -> frozenset[str] | None:
+    if label is None:
+        return None
+    return frozenset(classes.tidy(name).casefold() for name in ([label] if isinstance(label, str) else label))
+
+
+def differences(
+    item: str, wanted: dict[str, Answer], last: dict[str, Ballot], names: classes.Names
+) -> Iterable[Vote]:
+    """The votes that turn each annotator's `last` ballot into the `wanted` answer, or into none."""
+    for annotator, answer in wanted.items():
+        at, old = answer.at, last.get(annotator)
+        if old:
+            same = old.kind != "withdraw" and _gist(names.label(old.label)) == _gist(answer.label)
+            if same and at < old.at + TICK:
+                continue
+            at = max(at, old.at + TICK)  # deleting an annotation can bring back an older one
+        yield Vote(item, answer.label, "skip" if answer.label is None else "label", annotator, at)
+    for annotator, old in last.items():
+        if annotator not in wanted and old.kind != "withdraw":
+            yield Vote(item, kind="withdraw", annotator=annotator, at=old.at + TICK)
+
+
+def _pending(
+    db: Connection, turn: Turn, pool: Row, item_ids: Sequence[str]
+) -> tuple[list[Vote], dict[str, int]]:
+    rows = items.rows_of(db, pool, item_ids)
+    answers: dict[str, list[Answer]] = defaultdict(list)
+    for task in db.execute(
+        select(tasks.c.item, tasks.c.answers).where(turn.its_tasks, tasks.c.item.in_(rows))
+    ):
+        answers[task.item] += (Answer(*answer) for answer in task.answers)
+    history, names = labels.histories(db, pool, list(rows.values())), classes.names(db, pool)
+    cast: list[Vote] = []
+    for item, row in rows.items():
+        ballots = sorted(history[row], key=lambda ballot: ballot.at)
+        last = {
+            ballot.annotator: ballot for ballot in ballots if ballot.annotator.startswith(f"{turn.source}:")
+        }
+        found = (
+            latest(answers[item]) if item in answers else {NO_TASK: Answer(NO_TASK, None, pool.created_at)}
+        )
+        cast += differences(item, {f"{turn.source}:{user}": one for user, one in found.items()}, last, names)
+    return cast, rows
+
+
+def settle_locked(db: Connection, turn: Turn, pool: Row, item_ids: Sequence[str]) -> None:
+    cast, rows = _pending(db, turn, pool, item_ids)
+    labels.store(db, pool, cast, rows)
+
+
+def settle(turn: Turn, item_ids: Collection[str]) -> None:
+    """Most polls bring nothing new, and take no lock."""
+    for some in slices(list(item_ids), 2000):
+        with read() as db:
+            cast, _ = _pending(db, turn, turn.pool(db), some)
+        if cast:
+            with turn.locked() as (db, pool):
+                settle_locked(db, turn, pool, list({vote.id for vote in cast}))

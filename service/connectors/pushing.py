@@ -1,0 +1,157 @@
+"""Brings a tool up to its pool's state: every leased item has an open task, and those tasks come first."""
+
+import base64
+import io
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, Row, and_, func, select
+
+from service import classes, items
+from service.chunks import Label
+from service.connectors import mirror
+from service.connectors.base import Draft, Pick
+from service.connectors.turn import Turn
+from service.store import tables
+from service.store.database import read, slices, upsert
+from service.store.tables import batch_items, batches, tasks
+
+SHOWN_PIXELS = 1600
+
+
+def _edition(db: Connection, pool: Row) -> list[int]:
+    """Changes when a batch is issued or withdrawn. A tool drops a labelled task from its queue by itself."""
+    withdrawn = func.count().filter(batches.c.status.in_(("released", "expired")))
+    query = select(func.count().filter(batches.c.size > 0), withdrawn).where(batches.c.pool_id == pool.id)
+    return list(db.execute(query).one())
+
+
+def _queue(db: Connection, pool: Row) -> Sequence[Row]:
+    """The leased items, oldest batch first."""
+    table = tables.items
+    same_item = and_(table.c.pool_id == batch_items.c.pool_id, table.c.row == batch_items.c.row)
+    query = select(table.c.id, batch_items.c.batch_id, batch_items.c.suggestion, batch_items.c.confidence)
+    query = (
+        query.select_from(batch_items)
+        .join(table, same_item)
+        .join(batches, batches.c.id == batch_items.c.batch_id)
+    )
+    leased = batch_items.c.pool_id == pool.id, batch_items.c.leased
+    return db.execute(query.where(*leased).order_by(batches.c.number, batch_items.c.rank)).all()
+
+
+def _tasks_by_item(db: Connection, turn: Turn, queue: Sequence[Row]) -> dict[str, list[Row]]:
+    found = defaultdict(list)
+    for some in slices([lease.id for lease in queue]):
+        query = select(tasks).where(turn.its_tasks, tasks.c.item.in_(some))
+        for task in db.execute(query.order_by(func.length(tasks.c.id), tasks.c.id)):
+            found[task.item].append(task)
+    return found
+
+
+def _inline(item: Row) -> str:
+    """An uploaded image as a data: URL, since an annotator's browser has no key to fetch it from us."""
+    from PIL import Image, ImageOps
+
+    with Image.open(items.image_file(item, thumbnail=False)[0]) as image:
+        shown = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
+    shown.thumbnail((SHOWN_PIXELS, SHOWN_PIXELS))
+    shown.save(buffer := io.BytesIO(), "WEBP", quality=90)
+    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def _draft(turn: Turn, item: Row, lease: Row, like: str | None) -> Draft:
+    content = getattr(item, turn.tool.question.medium)
+    if content is None and turn.tool.question.medium == "image" and item.image_blob and not like:
+        content = _inline(item)
+    data = json.loads(item.data or "null")
+    return Draft(item.id, lease.batch_id, content, data if isinstance(data, dict) else {}, like)
+
+
+def _make(turn: Turn, needed: Sequence[tuple[Row, str | None]]) -> dict[str, str]:
+    """A crash between making a task and noting it does no harm: the next turn pulls before it pushes."""
+    made: dict[str, str] = {}
+    for some in slices(needed, 20 if turn.tool.question.medium == "image" else 200):
+        with read() as db:
+            pool = turn.pool(db)
+            found = [items.find(db, pool, lease.id) for lease, _ in some]
+        drafts = [_draft(turn, item, *pair) for item, pair in zip(found, some, strict=True)]
+        turn.confirm()
+        ids = turn.tool.add(drafts)
+        common = {"destination": turn.destination.number, "pool_id": pool.id, "done": False, "answers": []}
+        rows = [
+            common | {"id": id_, "item": one.item, "batch": one.batch}
+            for id_, one in zip(ids, drafts, strict=True)
+        ]
+        with turn.locked() as (db, _):
+            db.execute(upsert(tasks), rows)
+            turn.details["tasks"] += len(rows)
+            turn.save(db)
+        made |= {draft.item: id_ for id_, draft in zip(ids, drafts, strict=True)}
+    return made
+
+
+def drop_twins(turn: Turn) -> None:
+    """A request that we gave up on may still be carried out, after its repetition has been sent."""
+    twin = tasks.alias("twin")
+    same = (
+        twin.c.destination == tasks.c.destination,
+        twin.c.item == tasks.c.item,
+        twin.c.batch == tasks.c.batch,
+    )
+    twinned = select(twin.c.id).where(*same, twin.c.id != tasks.c.id).exists()
+    with read() as db:
+        found = db.execute(select(tasks).where(turn.its_tasks, tasks.c.batch.is_not(None), twinned)).all()
+    seen = set()
+    for task in sorted(found, key=lambda task: (not task.answers, len(task.id), task.id)):
+        if (task.item, task.batch) in seen and not task.answers:
+            turn.confirm()
+            turn.tool.delete(task.id)
+            turn.state["shown"] = None
+            with turn.locked() as (db, _):
+                db.execute(tasks.delete().where(turn.its_tasks, tasks.c.id == task.id))
+                turn.details["tasks"] -= 1
+                turn.save(db)
+        seen.add((task.item, task.batch))
+
+
+def _spelt(turn: Turn, label: Label | None) -> Label | None:
+    """In the tool's spelling, and without classes that it does not offer."""
+    offered = turn.tool.question.classes
+    spelling = {classes.tidy(name).casefold(): name for name in offered}
+
+    def one(name: str) -> str | None:
+        return name if name in offered else spelling.get(name.casefold())
+
+    if label is None or isinstance(label, str):
+        return label and one(label)
+    return list(filter(None, map(one, label)))
+
+
+def push(turn: Turn) -> None:
+    with read() as db:
+        pool = turn.pool(db)
+        edition = _edition(db, pool)
+    if edition == turn.state["shown"] and not turn.tool.drifted():
+        return
+    with read() as db:
+        queue, names = _queue(db, pool), classes.names(db, pool)
+        known = _tasks_by_item(db, turn, queue)
+    # This ends the leases on items that were answered before the pool had them, or that can have no task.
+    mirror.settle(turn, [lease.id for lease in queue if lease.id in known or turn.mode == "order"])
+    with read() as db:
+        still = {lease.id for lease in _queue(db, pool)}
+    queue = [lease for lease in queue if lease.id in still]
+    task_of = {item: task.id for item, found in known.items() for task in reversed(found) if not task.done}
+    needed = [
+        (lease, known[lease.id][0].id if lease.id in known else None)
+        for lease in queue
+        if lease.id not in task_of
+    ]
+    task_of |= _make(turn, needed)
+    spelt = {stored: _spelt(turn, names.label(stored)) for stored in {lease.suggestion for lease in queue}}
+    turn.confirm()
+    turn.tool.rank([Pick(task_of[lease.id], spelt[lease.suggestion], lease.confidence) for lease in queue])
+    turn.state["shown"] = edition
+    turn.details |= {"ranked": len(queue), "warning": turn.tool.warning}
