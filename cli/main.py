@@ -8,7 +8,21 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from cli import auto_label, batches, demo, export, keys, labels, pools, serving, simulate, status, terminal
+from cli import (
+    auto_label,
+    backup,
+    batches,
+    connect,
+    demo,
+    export,
+    keys,
+    labels,
+    pools,
+    serving,
+    simulate,
+    status,
+    terminal,
+)
 from cli.failures import foreseen
 
 
@@ -75,3 +89,7 @@ app.command()(serving.worker)
 app.add_typer(auto_label.app, name="auto-label")
 app.add_typer(keys.app, name="keys")
 app.add_typer(keys.workspaces, name="workspaces")
+app.command()(backup.backup)
+app.command()(backup.restore)
+app.add_typer(connect.app, name="connect")
+app.command()(connect.disconnect)
