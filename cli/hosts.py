@@ -6,8 +6,10 @@ import socket
 import sys
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
+
+from sqlalchemy.exc import SQLAlchemyError
 
 from cli import local
 from cli.supervisor import Child, python, supervise
@@ -84,9 +86,7 @@ def run(address: tuple[str, int] | None, queues: Sequence[str]) -> None:
         migrate()
         children, extra, banner = _workers(queues), {}, [f"Nextbatch is working on {', '.join(queues)}"]
         if listener:
-            children.insert(
-                0, Child("api", python("service.api.server", str(listener.fileno())), [listener.fileno()])
-            )
+            children.insert(0, Child("api", python("service.api.server", str(listener.fileno())), listener))
             host, port = listener.getsockname()[:2]
             host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
             stack.enter_context(local.announced(url := f"http://{host}:{port}", _install_key()))
@@ -98,7 +98,7 @@ def run(address: tuple[str, int] | None, queues: Sequence[str]) -> None:
 
         def announce_when_up() -> None:
             if banner:
-                with read() as db:
+                with suppress(SQLAlchemyError), read() as db:
                     if all(heartbeats.count(db)[queue] for queue in queues):
                         print(banner.pop(), file=sys.stdout, flush=True)
 

@@ -3,6 +3,7 @@
 import os
 import resource
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -33,7 +34,8 @@ shutil.rmtree(sys.argv[1], ignore_errors=True)
 class Child:
     name: str
     command: Sequence[str]
-    descriptors: Sequence[int] = ()
+    listener: socket.socket | None = None
+    """Held open here, so that connections queue while the child restarts."""
     stop_last: bool = False
     process: subprocess.Popen | None = None
     started: float = 0
@@ -59,9 +61,10 @@ def _environment(extra: Mapping[str, str]) -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": threads,
         "OMP_WAIT_POLICY": "passive",
         "OPENBLAS_THREAD_TIMEOUT": "20",
+        "PYTHONWARNINGS": "ignore:::celery.platforms",  # about pickles as root; we accept only JSON
     }
     # A safe path keeps a user's own service.py, in the current folder, from shadowing ours.
-    return defaults | dict(os.environ) | {"PYTHONSAFEPATH": "1", "C_FORCE_ROOT": "1", **extra}
+    return defaults | dict(os.environ) | {"PYTHONSAFEPATH": "1", **extra}
 
 
 def _tend(child: Child, environment: Mapping[str, str]) -> bool:
@@ -78,7 +81,8 @@ def _tend(child: Child, environment: Mapping[str, str]) -> bool:
             child.command,
             env=environment,
             stdin=subprocess.DEVNULL,
-            pass_fds=child.descriptors,
+            stdout=subprocess.DEVNULL,  # logs go to stderr; this is only Celery's chatter
+            pass_fds=[child.listener.fileno()] if child.listener else [],
             start_new_session=True,
         )
         child.started = moment
@@ -89,6 +93,8 @@ def _tend(child: Child, environment: Mapping[str, str]) -> bool:
 def _stop(children: Sequence[Child], impatient: Callable[[], bool]) -> None:
     running = [(child, child.process) for child in children if child.process]
     for child, process in running:
+        if child.listener:
+            child.listener.close()
         if child.name.startswith("worker"):
             child.signal_group(signal.SIGUSR2)  # claim no more, and hand back what does not end in time
         process.terminate()

@@ -12,29 +12,7 @@ Vector = Annotated[list[Annotated[float, Strict(), Field(allow_inf_nan=True)]], 
 Annotator = Annotated[Word, Field(description="Votes without one count as those of one more annotator.")]
 
 
-class NewItem(Request):
-    id: Word | None = None
-    vector: Vector | None = None
-    views: dict[Word, Vector] | None = None
-    text: Text | None = None
-    """Encoded, unless the item has a vector or views."""
-    image: Text | None = None
-    """An `http(s):` or `data:` URL. Encoded, unless the item has a vector or views."""
-    data: Any = None
-    """Any JSON. It comes back untouched."""
-    label: Label | None = None
-
-
-class NewItems(Request):
-    items: list[NewItem] = Field(min_length=1, fail_fast=True)
-    replace: StrictBool = False
-    """Accept new content under known ids. Their labels stay."""
-    skip_broken: StrictBool = False
-    """Leave out images that cannot be read, and list them in the result."""
-
-
-class NewLabel(Request):
-    id: Word
+class NewVote(Request):
     label: Label | None = None
     skipped: StrictBool = False
     withdrawn: StrictBool = False
@@ -48,6 +26,33 @@ class NewLabel(Request):
         if (self.label is not None) + self.skipped + self.withdrawn != 1:
             raise ValueError("give exactly one of label, skipped: true and withdrawn: true")
         return self
+
+
+class NewItem(Request):
+    id: Word | None = None
+    vector: Vector | None = None
+    views: dict[Word, Vector] | None = None
+    text: Text | None = None
+    """Encoded, unless the item has a vector or views."""
+    image: Text | None = None
+    """An `http(s):` or `data:` URL. Encoded, unless the item has a vector or views."""
+    data: Any = None
+    """Any JSON. It comes back untouched."""
+    label: Label | None = None
+    votes: list[NewVote] = []
+    """Annotators' votes, where one `label` cannot say it all. Needs an `id`."""
+
+
+class NewItems(Request):
+    items: list[NewItem] = Field(min_length=1, fail_fast=True)
+    replace: StrictBool = False
+    """Accept new content under known ids. Their labels stay."""
+    skip_broken: StrictBool = False
+    """Leave out images that cannot be read, and list them in the result."""
+
+
+class NewLabel(NewVote):
+    id: Word
 
 
 class NewLabels(Request):

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -15,7 +15,7 @@ from schemas.base import Page
 from schemas.destinations import Delivery, DeliveryAttempt, DeliveryFilter, Event
 from schemas.problem import Refusal
 from schemas.settings import settings
-from service import batch_reports, broker, outbound
+from service import batch_reports, broker, outbound, tallies
 from service.destinations import set_enabled
 from service.keys import Caller
 from service.logs import log
@@ -137,28 +137,21 @@ def _attempt(delivery: Row) -> None:
     )
     attempts = [*delivery.log, entry.model_dump(mode="json")][-LOG_LENGTH:]
     log.info("delivery attempted", destination=hook.id, type=delivery.type, status=status, error=error)
+    wait = next_wait(delivery.failures + 1, retry_after, random.random()) if error and status != 410 else None
+    outcome = "delivered" if error is None else "failed" if wait is None else "retrying"
     with write() as db:
         if status == 410:
             set_enabled(db, hook.id, False, "The receiver answered 410 Gone.")
-        if error is None:
-            _settle(db, delivery, log=attempts, status="delivered")
-        elif (
-            status == 410 or (wait := next_wait(delivery.failures + 1, retry_after, random.random())) is None
-        ):
-            _settle(db, delivery, log=attempts, status="failed")
+        if wait is None:
+            _settle(db, delivery, log=attempts, status=outcome)
         else:
-            _settle(
-                db,
-                delivery,
-                log=attempts,
-                status="pending",
-                failures=delivery.failures + 1,
-                next_attempt_at=Now() + wait,
-            )
+            again = {"failures": delivery.failures + 1, "next_attempt_at": Now() + wait}
+            _settle(db, delivery, log=attempts, status="pending", **again)
+        tallies.add(db, delivery.pool_id, "delivery", delivery.type, outcome, entry.seconds)
 
 
-def send_due() -> None:
-    while delivery := _claim():
+def send_due(stopping: Callable[[], bool] = bool) -> None:
+    while not stopping() and (delivery := _claim()):
         broker.wake_now("deliver")  # another thread takes the next while this one waits for its answer
         with bound_contextvars(request_id=delivery.request_id, delivery=delivery.id):
             _attempt(delivery)

@@ -1,5 +1,6 @@
 """Jobs as callers see them."""
 
+import threading
 import time
 
 from sqlalchemy import Connection, Row, Select, bindparam, case, select
@@ -14,6 +15,8 @@ from service.store.database import Now, engine
 from service.store.paging import page
 from service.store.tables import jobs, pools
 
+stopping = threading.Event()
+"""Set when the process is shutting down, so that waiting requests get their 202 in time."""
 _STATUS = select(jobs.c.status).where(jobs.c.id == bindparam("id"))
 
 
@@ -35,8 +38,9 @@ def _waiting_for(db: Connection, job: Row) -> str | None:
     if job.blocked_by:
         return f"the pool's {db.scalar(select(jobs.c.kind).where(jobs.c.id == job.blocked_by))} job {job.blocked_by}"
     if job.due_in > 0:
-        reason = "its next attempt" if job.attempt else "further changes to merge with"
-        return f"{reason}, for {job.due_in:.0f} s more"
+        if job.error:
+            return f"its next attempt, in {job.due_in:.0f} s. {job.error['detail']}"
+        return f"further changes to merge with, for {job.due_in:.0f} s more"
     if heartbeats.count(db)[job.queue]:
         return f"a free worker on the {job.queue} queue"
     return f"a worker: none is serving the {job.queue} queue"
@@ -47,7 +51,11 @@ def describe(db: Connection, job: Row, *, with_items: bool = True) -> Job:
     if job.batch_id:
         batch = batch_reports.load(db, job.batch_id)
         result = batch_reports.describe(db, batch) if with_items else batch_reports.summary(batch)
-    return Job(**{**job._mapping, "result": result}, attempts=job.attempt, waiting_for=_waiting_for(db, job))
+    return Job(
+        **{**job._mapping, "result": result, "error": job.error if job.status == "failed" else None},
+        attempts=job.attempt,
+        waiting_for=_waiting_for(db, job),
+    )
 
 
 def get(db: Connection, caller: Caller, job_id: str) -> Job:
@@ -71,7 +79,7 @@ def listing(db: Connection, caller: Caller, wanted: JobFilter) -> Page[Job]:
 def wait(job_id: str, seconds: float) -> None:
     """Return when the job has ended or the time is up. Polls, so it works with the broker down."""
     start = time.monotonic()
-    while (waited := time.monotonic() - start) < seconds:
+    while (waited := time.monotonic() - start) < seconds and not stopping.is_set():
         with engine().connect() as db:
             if db.scalar(_STATUS, {"id": job_id}) not in UNFINISHED:
                 return

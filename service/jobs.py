@@ -9,9 +9,9 @@ from sqlalchemy.exc import IntegrityError
 
 from schemas.problem import Problem, Refusal
 from schemas.settings import settings
-from service import broker, events, logs
+from service import broker, events, logs, tallies
 from service.store import blobs
-from service.store.database import Now, new_id, read, write
+from service.store.database import Now, new_id, now, read, write
 from service.store.locks import lock_pool, update_pool
 from service.store.tables import jobs, pools
 
@@ -102,7 +102,9 @@ def blocker() -> Select:
     earlier = tuple_(other.c.position, other.c.number) < tuple_(jobs.c.position, jobs.c.number)
     barrier = other.c.kind.in_([name for name, kind in KINDS.items() if kind.barrier])
     same_lane = other.c.lane == jobs.c.lane
-    blocks = or_(and_(same_lane, other.c.status == "running"), and_(earlier, or_(same_lane, barrier)))
+    # Background lanes share one worker a queue, so that a single pool cannot hold them all.
+    crowds = or_(same_lane, and_(other.c.queue == jobs.c.queue, jobs.c.lane != "order"))
+    blocks = or_(and_(crowds, other.c.status == "running"), and_(earlier, or_(same_lane, barrier)))
     which = other.c.pool_id == jobs.c.pool_id, other.c.status.in_(UNFINISHED), blocks
     return select(other.c.id).where(*which).correlate(jobs)
 
@@ -137,6 +139,8 @@ def claim(queue: str) -> Row | None:
                 job = db.execute(
                     statement.values(status="running", started_at=Now(), **lease).returning(jobs)
                 ).first()
+                if job:
+                    tallies.add(db, job.pool_id, "wait", job.kind, "", job.started_at - job.run_at)
         except IntegrityError:  # another worker started a job in this lane at the same moment
             continue
         if job:
@@ -152,11 +156,10 @@ def hold(db: Connection, job: Row, **values: Any) -> None:
 
 
 def _end(db: Connection, job: Row, status: str, **values: Any) -> None:
-    db.execute(
-        update(jobs)
-        .where(jobs.c.number == job.number)
-        .values(status=status, ended_at=Now(), stage=None, **values)
-    )
+    ended = update(jobs).where(jobs.c.number == job.number).values(status=status, ended_at=Now(), stage=None)
+    seconds = db.scalar(ended.values(**values).returning(jobs.c.ended_at - jobs.c.started_at))
+    refused = status == "failed" and values["error"]["status"] < 500
+    tallies.add(db, job.pool_id, "job", job.kind, "refused" if refused else status, seconds or 0)
     wake_pool(db, job.pool_id)
 
 
@@ -186,25 +189,31 @@ def _abandon(db: Connection, pool: Row, job: Row) -> None:
         submit(db, pool, "discard")
 
 
+def _uncounted(job: Row) -> dict[str, Any]:
+    return job.params | {"earlier_attempts": job.params.get("earlier_attempts", 0) + 1}
+
+
 def retry_later(db: Connection, pool: Row, job: Row, problem: Problem, delay: float) -> None:
-    """After a fault that is not the job's own. Attempts are capped, since it may be the job's own after all."""
-    tries = job.attempt - job.params.get("earlier_attempts", 0)
-    if tries >= settings().max_attempts:
+    """After a dead worker or an outage. Deaths are capped, since the job may be their cause.
+
+    An outage is not the job's fault, so it is waited out for as long as a job may take.
+    """
+    died = problem.status == 500
+    tallies.add(db, job.pool_id, "interruption", job.kind, "worker" if died else "outage")
+    changes: dict[str, Any] = {"status": "queued", "run_at": Now() + delay, "stage": None}
+    if not died and now(db) - job.created_at < settings().job_seconds:
+        changes["params"] = _uncounted(job)
+    elif (tries := job.attempt - job.params.get("earlier_attempts", 0)) >= settings().max_attempts:
         detail = f"Gave up after {tries} attempts (NEXTBATCH_MAX_ATTEMPTS). {problem.detail}"
         fail(db, pool, job, problem.model_copy(update={"detail": detail}))
-    else:
-        db.execute(
-            update(jobs)
-            .where(jobs.c.number == job.number)
-            .values(status="queued", run_at=Now() + delay, stage=None)
-        )
-        broker.wake(db, job.queue)
+        return
+    db.execute(update(jobs).where(jobs.c.number == job.number).values(**changes, error=problem.model_dump()))
+    broker.wake(db, job.queue)
 
 
 def hand_back(db: Connection, job: Row) -> None:
     """Requeue a job whose worker is shutting down. The attempt does not count against it."""
-    params = job.params | {"earlier_attempts": job.params.get("earlier_attempts", 0) + 1}
-    hold(db, job, status="queued", stage=None, params=params)
+    hold(db, job, status="queued", stage=None, params=_uncounted(job))
 
 
 def requeue_lapsed() -> None:
@@ -229,7 +238,7 @@ def cancel(db: Connection, job: Row) -> None:
     """A running job's worker notices when it next renews its lease, and stops."""
     pool, job = _locked(db, job)
     if job.status in UNFINISHED:
-        _end(db, job, "cancelled")
+        _end(db, job, "cancelled", error=None)
         _abandon(db, pool, job)
     elif job.status != "cancelled":
         raise Refusal(f"The job has {job.status} already.", 409)

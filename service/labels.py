@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection, Row, insert, or_, select, update
 
-from schemas.items import LabelsStored, NewLabel
+from schemas.items import LabelsStored, NewLabel, NewVote
 from schemas.problem import Refusal
 from service import autopilot, batches, classes, items, jobs, models
 from service.chunks import Vote
@@ -15,17 +15,18 @@ from service.store.tables import labels, votes
 from service.voting import Ballot, decide, standing
 
 
+def as_vote(item_id: str, new: NewVote) -> Vote:
+    return Vote(
+        id=item_id,
+        label=new.label,
+        kind="skip" if new.skipped else "withdraw" if new.withdrawn else "label",
+        annotator=new.annotator or "",
+        at=new.at.timestamp() if new.at else None,
+    )
+
+
 def as_votes(new: Iterable[NewLabel]) -> list[Vote]:
-    return [
-        Vote(
-            id=one.id,
-            label=one.label,
-            kind="skip" if one.skipped else "withdraw" if one.withdrawn else "label",
-            annotator=one.annotator or "",
-            at=one.at.timestamp() if one.at else None,
-        )
-        for one in new
-    ]
+    return [as_vote(one.id, one) for one in new]
 
 
 def histories(db: Connection, pool: Row, rows: Sequence[int]) -> dict[int, list[Ballot]]:

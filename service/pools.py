@@ -9,7 +9,7 @@ from schemas.base import Page, Paging
 from schemas.pools import ClassCount, Counts, NewPool, Pool, PoolChange
 from schemas.problem import Refusal
 from schemas.settings import within_limit
-from service import audits, autopilot, classes, jobs, models
+from service import audits, autopilot, classes, destinations, jobs, models
 from service.keys import Caller
 from service.store import tables
 from service.store.database import Now, upsert
@@ -66,7 +66,7 @@ def remove(db: Connection, pool: Row) -> None:
     unfinished = tables.jobs.c.pool_id == pool.id, tables.jobs.c.status.in_(jobs.UNFINISHED)
     db.execute(update(tables.jobs).where(*unfinished).values(status="cancelled", ended_at=Now()))
     db.execute(delete(tables.deliveries).where(tables.deliveries.c.pool_id == pool.id))
-    db.execute(delete(tables.destinations).where(tables.destinations.c.pool_id == pool.id))
+    destinations.remove_all(db, pool)
     update_pool(db, pool, name=None)
 
 

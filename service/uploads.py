@@ -14,7 +14,7 @@ from xxhash import xxh3_128_hexdigest
 from schemas.items import NewItem, NewItems
 from schemas.problem import Refusal
 from schemas.settings import within_limit
-from service import classes, jobs
+from service import classes, jobs, labels
 from service.chunks import Chunk, Vote
 from service.intake import Intake
 from service.store import blobs
@@ -66,8 +66,9 @@ def as_chunk(pool: Row, new: NewItems) -> Chunk:
         return values if any(value is not None for value in values) else None
 
     ids = column([item.id for item in new.items])
-    if ids and None in ids:
-        raise Refusal(f"items[{ids.index(None)}].id: missing. Give every item an id, or none of them.")
+    for index, item in enumerate(new.items):
+        if item.id is None and (ids or item.votes):
+            raise Refusal(f"items[{index}].id: missing. Give every item an id.")
     return Chunk(
         places=[f"items[{index}]" for index in range(len(new.items))],
         ids=ids,
@@ -76,6 +77,7 @@ def as_chunk(pool: Row, new: NewItems) -> Chunk:
         images=column([_image(item, index) for index, item in enumerate(new.items)]),
         data=column([item.data for item in new.items]),
         labels=column([item.label for item in new.items]),
+        votes=[labels.as_vote(item.id, vote) for item in new.items if item.id for vote in item.votes],
     )
 
 

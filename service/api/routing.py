@@ -42,7 +42,10 @@ class Call:
 
     @cached_property
     def db(self) -> Connection:
-        return self._stack.enter_context(read() if request.method in ("GET", "HEAD") else write())
+        if request.method in ("GET", "HEAD"):
+            return self._stack.enter_context(read())
+        pool = (request.view_args or {}).get("pool")
+        return self._stack.enter_context(write(pool and (self.caller.workspace_id, pool)))
 
     def pool(self, name: str) -> Row:
         """The pool, locked unless this is a read."""

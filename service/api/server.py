@@ -1,5 +1,6 @@
 """`python -m service.api.server FD` serves the API on a socket that the supervisor has bound."""
 
+import signal
 import sys
 import threading
 import time
@@ -9,7 +10,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from schemas.settings import settings
-from service import logs
+from service import job_reports, logs
 from service.api.app import create_app
 from service.store import blobs
 
@@ -22,6 +23,15 @@ def _drop_stale_copies() -> None:
             blobs.drop_stale_copies()
         except Exception as error:
             logs.log.warning("could not drop stale copies", error=str(error))
+
+
+def _start_process(worker: Any) -> None:
+    def stop(*arguments: Any) -> None:
+        job_reports.stopping.set()
+        worker.handle_exit(*arguments)
+
+    signal.signal(signal.SIGTERM, stop)
+    threading.Thread(target=_drop_stale_copies, daemon=True).start()
 
 
 class Server(BaseApplication):
@@ -38,7 +48,7 @@ class Server(BaseApplication):
             "limit_request_line": 8190,
             "loglevel": "warning",
             "control_socket_disable": True,
-            "post_worker_init": lambda _: threading.Thread(target=_drop_stale_copies, daemon=True).start(),
+            "post_worker_init": _start_process,
         }
         for name, value in options.items():
             self.cfg.set(name, value)

@@ -122,7 +122,11 @@ class Host:
         own = {
             f"NEXTBATCH_{name}": str(value) for name, value in ({"API_KEY": KEY} | QUICK | settings).items()
         }
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("NEXTBATCH_")}
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("NEXTBATCH_", "PYTHONDONTWRITE"))
+        }
         self.environment = inherited | own | {"XDG_STATE_HOME": str(self.folder / "state")}
         self.command = [NEXTBATCH, command, "--data-dir", str(self.folder / "data"), *arguments]
         self.command += [] if command == "worker" else ["--port", str(self.port)]
@@ -139,7 +143,7 @@ class Host:
     def _answers(self):
         assert self.process.poll() is None, self.log.read_text()
         with suppress(requests.RequestException):
-            return self.api.get("/readyz" if "serve" in self.command else "/healthz").ok
+            return self.api.get("/readyz?all" if "serve" in self.command else "/healthz").ok
 
     def processes(self, *words):
         """Descendants whose command line holds all the words."""
