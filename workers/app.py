@@ -33,11 +33,13 @@ WORK = {
 def work(queue: str) -> None:
     """Run what is due on the queue. The database decides what that is, not the message."""
     if queue == "deliver":
+        from celery.worker import state
+
         from service import deliveries
         from service.connectors import sync
 
-        deliveries.send_due()
-        sync.run_due()
+        for run in (deliveries.send_due, sync.run_due):
+            run(lambda: state.should_stop is not None)
         return
 
     from pkgutil import resolve_name

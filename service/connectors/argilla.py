@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
+
+from werkzeug.utils import cached_property
 
 from schemas.problem import Refusal
 from service.connectors.base import Answer, Changes, Draft, Json, Pick, Question, Survey, Task, Tool

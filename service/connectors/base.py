@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from urllib3.util import parse_url
+from werkzeug.utils import cached_property
 
 from schemas.problem import Refusal
 from service import outbound

@@ -7,11 +7,11 @@ import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import Any
 from urllib.parse import urljoin
 
 from werkzeug.http import parse_date
+from werkzeug.utils import cached_property
 
 from schemas.problem import Refusal
 from service import outbound

@@ -1,6 +1,7 @@
 """A sync brings a pool and its tool up to each other's current state. It may be killed at any point."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from sqlalchemy import Row, case, delete, select
@@ -114,11 +115,11 @@ def _take(turn: Turn) -> None:
         )
 
 
-def run_due() -> None:
+def run_due(stopping: Callable[[], bool]) -> None:
     if not _threads.acquire(blocking=False):
         return
     try:
-        while destination := claim():
+        while not stopping() and (destination := claim()):
             broker.wake_now("deliver")  # another thread takes the next while this one waits for its tool
             with bound_contextvars(destination=destination.id):
                 _take(Turn(destination))
