@@ -1,5 +1,6 @@
 """The commands that hand out items: `next`, `search`, `release` and `autopilot`."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -9,7 +10,7 @@ from cli.client import Client, Json, route
 from cli.failures import Code, Failure
 from cli.options import Pool, Strategy, given, remote
 from cli.sheets import Sheet
-from cli.terminal import counted, note, say
+from cli.terminal import counted, note, progress, say
 
 Seed = Annotated[int | None, typer.Option(min=0, help="The same pool, labels and seed give the same batch.")]
 Hours = Annotated[
@@ -54,8 +55,6 @@ def _batch_of(api: Client, pool: str, batch_id: str) -> Json:
 
 
 def _option(pair: str) -> tuple[str, object]:
-    import json
-
     name, _, value = pair.partition("=")
     try:
         return name, json.loads(value, parse_constant=str)
@@ -106,7 +105,11 @@ def search(
     wanted = {"positive": like, "negative": unlike or [], "size": size}
     found = api.run(route("pools", pool, "searches"), wanted, "Searching")
     if sheet.out or not terminal.as_json.get():
-        items = [api.get(route("pools", pool, "items", hit["id"])) | hit for hit in found["items"]]
+        items = []
+        with progress("Fetching the items") as report:
+            for hit in found["items"]:
+                items.append(api.get(route("pools", pool, "items", hit["id"])) | hit)
+                report(len(items) / len(found["items"]), "Fetching the items")
         sheets.present(api, sheet, pool, items)
     return found
 

@@ -1,6 +1,7 @@
 """The HTTP API as commands use it: every call survives a restart of the server, and fails as a `Failure`."""
 
 import ipaddress
+import re
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -59,6 +60,8 @@ class Client:
             raise Failure(f"{url!r} is not a server's address, such as http://127.0.0.1:8000.", Code.USAGE)
         if not (key.isascii() and key.isprintable()):
             raise Failure("The key holds characters that no key has. Copy it again.", Code.KEY)
+        if workspace and not re.fullmatch(r"[!-~\xa1-\xff]+", workspace):
+            raise Failure(f"--workspace: {workspace!r} cannot be named in an HTTP header.", Code.USAGE)
 
         def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
             request.headers["Authorization"] = f"Bearer {key}"

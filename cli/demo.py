@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import time
+from contextlib import suppress
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +12,7 @@ import typer
 
 from cli.client import Client, Json, route
 from cli.options import reporting
-from cli.terminal import note, progress, say
+from cli.terminal import progress, say, show_json
 
 if TYPE_CHECKING:
     from cli.receiver import Receiver
@@ -90,7 +91,7 @@ def demo(
     port: Annotated[
         int, typer.Option(min=0, max=65535, help="Default: any free port.", show_default=False)
     ] = 0,
-) -> Json:
+) -> Json | None:
     """See the whole loop run on handwritten digits."""
     from cli import private
     from cli.receiver import Receiver
@@ -114,21 +115,19 @@ def demo(
             f"  Random picks       {fmean(draws):.1%} (mean of {DRAWS} draws, {min(draws):.1%} to {max(draws):.1%})",
             f"{len(receiver.batches)} webhooks arrived with a valid signature. That took {seconds:.0f} s.",
         )
-        if keep:
-            api.run(route("pools", POOL, "batches"), {"size": 24}, "Picking a batch to look at")
-            note(
+        result: Json = {"labels": ROUNDS * SIZE, "accuracy": curve[-1], "random_accuracy": fmean(draws)}
+        result |= {"curve": curve, "webhooks": len(receiver.batches), "seconds": seconds}
+        if not keep:
+            return result
+        api.run(route("pools", POOL, "batches"), {"size": 24}, "Picking a batch to look at")
+        with suppress(KeyboardInterrupt):
+            say(
                 "",
                 f"Console: {api.url}",
                 f"Key:     {server.key}",
                 f"For other commands: export NEXTBATCH_URL={api.url} NEXTBATCH_API_KEY={server.key}",
                 "Ctrl-C stops the server and deletes its data.",
             )
+            show_json(result | {"url": api.url, "key": server.key})
             server.outlast()
-    return {
-        "labels": ROUNDS * SIZE,
-        "accuracy": curve[-1],
-        "random_accuracy": fmean(draws),
-        "curve": curve,
-        "webhooks": len(receiver.batches),
-        "seconds": seconds,
-    }
+    return None

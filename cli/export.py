@@ -28,18 +28,20 @@ FEEDING = {
 BLOCK = 2**16
 
 
+def _yielded(job: Json, kind: str) -> bool:
+    """A retrain without a result found too few labels for any model."""
+    return job["status"] == "succeeded" and (job["result"] is None or job["result"]["kind"] == kind)
+
+
 def _train(api: Client, pool: Json, kind: str) -> None:
     """Wait for a model of this kind that has seen every label, asking for one only where none is on its way."""
     last = next(api.jobs(pool, kind="train", limit=20), None)
     if kind == pool["model"]:
-        if last is None or (
-            last["status"] == "succeeded" and (last["result"] or {"kind": kind})["kind"] == kind
-        ):
-            return
-        if last["status"] == "running" or (last["status"] == "queued" and not pool["current_model"]):
+        # Asking hurries a queued retrain, but would fail it if the labels are still too few for a model.
+        if last and (last["status"] == "running" or not pool["current_model"]):
             last = api.wait(last, "Training")
-            if last["status"] == "succeeded" and (last["result"] or {"kind": kind})["kind"] == kind:
-                return
+        if last is None or _yielded(last, kind):
+            return
     try:
         api.run(route("pools", pool["name"], "models"), {"kind": kind}, "Training", cancel=False)
     except Failure as failure:

@@ -1,6 +1,27 @@
 """How a command fails: one line on stderr, and an exit code that says what kind of failure it was."""
 
+import re
 from enum import IntEnum
+
+_FIELD = re.compile(
+    r"""(?P<quoted>"[^"]*"|(?<!\w)'[^']*')"""
+    r"|`?\b(?P<name>(?:id|label|text|image|vector)_column|(?:feature|category|ignore)_columns|label_separator"
+    r"|header_row|missing_values|day_first|folder_labels|skip_broken|audit_size|multi_label|id_field|allow_private"
+    r"|(?<=[Ss]et )(?:encoding|delimiter|decimal|sheet)|(?<=`)(?:replace|classes|mode))\b`?"
+)
+_CALLS = {
+    r'"features": {"text": "lexical"}': "--lexical",
+    r"Create it with POST /v1/pools\.": "`nextbatch status` lists the pools, and `nextbatch add` makes one.",
+    r"POST /v1/pools/(\S+)/models": r"`nextbatch train \1 --model KIND`",
+    r"Send `Authorization: Bearer KEY`\.": "Check NEXTBATCH_API_KEY or --key.",
+}
+
+
+def in_our_words(message: str) -> str:
+    """The server names fields and calls of the API, where this user has options and commands."""
+    for call, command in _CALLS.items():
+        message = re.sub(call, command, message)
+    return _FIELD.sub(lambda found: found["quoted"] or f"--{found['name'].replace('_', '-')}", message)
 
 
 class Code(IntEnum):
@@ -22,7 +43,8 @@ class Failure(Exception):
     @classmethod
     def of_problem(cls, status: int, detail: str) -> "Failure":
         codes = {401: Code.KEY, 403: Code.KEY, 404: Code.NOT_FOUND}
-        return cls(detail, codes.get(status, Code.UNAVAILABLE if status >= 500 else Code.REFUSED), status)
+        code = codes.get(status, Code.UNAVAILABLE if status >= 500 else Code.REFUSED)
+        return cls(in_our_words(detail), code, status)
 
 
 def foreseen(error: Exception) -> Failure | None:

@@ -9,7 +9,7 @@ import typer
 
 from cli import auto_label, sheets, uploads
 from cli.client import Client, Json, route
-from cli.failures import Code, Failure
+from cli.failures import Code, Failure, in_our_words
 from cli.file_options import Reading
 from cli.options import Pool, given, remote
 from cli.terminal import counted, note, say
@@ -70,6 +70,20 @@ def _send_file(api: Client, pool: str, path: Path, fields: Json, force: bool) ->
     return result
 
 
+def _show(api: Client, before: Json, stored: int) -> None:
+    pool = api.get(route("pools", before["name"]))
+    counts = pool["counts"]
+    labelled = f"{counts['labelled']:,} of {counts['items']:,} items are labelled"
+    waiting = f", and {counts['leased']:,} wait in open batches" if counts["leased"] else ""
+    say(f"Stored {counted(stored, 'vote')}. {labelled}{waiting}.")
+    new = [name for name in pool["classes"] if name not in before["classes"]]
+    if new and before["classes"]:
+        say(f"New classes: {', '.join(new)}")  # where a typo shows
+    for job in [] if pool["paused"] else api.unfinished(pool):
+        if job["kind"] == "certify":
+            auto_label.show(api.result(job, "Judging the audit", cancel=False))
+
+
 @remote
 def label(
     api: Client,
@@ -106,18 +120,6 @@ def label(
         result = api.call("POST", route("pools", pool, "labels"), body)
         if "stored" not in result:
             result = api.result(result, "Storing labels")
-    note(*result["notes"])
-    after = api.get(route("pools", pool))
-    counts = after["counts"]
-    say(
-        f"Stored {counted(result['stored'], 'vote')}. {counts['labelled']:,} of {counts['items']:,} items are labelled."
-    )
-    if described["classes"] and (
-        new := [name for name in after["classes"] if name not in described["classes"]]
-    ):
-        say(f"New classes: {', '.join(new)}")  # where a typo shows
-    if not after["paused"]:
-        for job in api.unfinished(after):
-            if job["kind"] == "certify":
-                auto_label.show(api.result(job, "Judging the audit", cancel=False))
+    note(*map(in_our_words, result["notes"]))
+    _show(api, described, result["stored"])
     return result

@@ -1,7 +1,6 @@
 """The `nextbatch` command. Commands import what they need when they run, so that `--help` is quick."""
 
 import io
-import json
 import sys
 from typing import Annotated, Any
 
@@ -38,8 +37,7 @@ class _Group(TyperGroup):
             if (failure := foreseen(error)) is None:
                 raise
             terminal.note(f"Error: {failure}")
-            if terminal.as_json.get():
-                print(json.dumps({"error": {"detail": str(failure), "status": failure.status}}))
+            terminal.show_json({"error": {"detail": str(failure), "status": failure.status}})
             raise typer.Exit(failure.code) from None
 
 

@@ -1,6 +1,5 @@
 """What commands that talk to a server share: finding it, `--json`, and groups of options."""
 
-import json
 import re
 from collections.abc import Callable
 from dataclasses import is_dataclass
@@ -57,16 +56,17 @@ def reporting(command: Callable[..., Any]) -> Callable[..., None]:
     A parameter whose type is a dataclass stands for one option for each field.
     """
     own = signature(command).parameters
-    groups = {name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)}
+    groups: dict[str, Any] = {
+        name: one.annotation for name, one in own.items() if is_dataclass(one.annotation)
+    }
 
     @wraps(command)
     def run(as_json: bool, **values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in signature(group).parameters})
         terminal.as_json.set(as_json)
-        result = command(**values)
-        if as_json and result is not None:
-            print(json.dumps(result))
+        if (result := command(**values)) is not None:
+            terminal.show_json(result)
 
     spread = (
         signature(groups[name]).parameters.values() if name in groups else [one] for name, one in own.items()

@@ -10,7 +10,7 @@ import typer
 
 from cli import uploads
 from cli.client import Client, Json, route
-from cli.failures import Code, Failure
+from cli.failures import Code, Failure, in_our_words
 from cli.file_options import ItemReading, PoolKind
 from cli.options import ModelKind, Pool, given, remote
 from cli.terminal import counted, note, say
@@ -39,16 +39,21 @@ def _take_back(api: Client, name: str) -> None:
             api.call("DELETE", route("pools", name))
 
 
-def describe_file(report: Json) -> str:
+def show_reading(upload: Json) -> None:
+    """How the file of an upload was read, and what was left out."""
+    report = upload["file"]
     by_role: dict[str, list[str]] = {}
     for column, role in report.get("columns", {}).items():
         by_role.setdefault(role, []).append(column)
     roles = (
-        f"{role}: {', '.join(names[:6])}{f' and {len(names) - 6:,} more' if len(names) > 6 else ''}"
+        f"{role} from {', '.join(names[:6])}{f' and {len(names) - 6:,} more' if len(names) > 6 else ''}"
         for role, names in by_role.items()
+        if role != "ignored"
     )
     form = ", ".join(str(report[key]) for key in ("format", "encoding", "sheet") if report.get(key))
-    return "; ".join([f"Read as {form}", *roles]) + "."
+    say("; ".join([f"Read as {form}", *roles]) + ".")
+    note(*map(in_our_words, upload["notes"]))
+    note(*(f"Left out {one['id']}: {one['reason']}." for one in upload["left_out"]))
 
 
 @remote
@@ -82,9 +87,7 @@ def add(
         if created and (failure.status or failure.code != Code.UNAVAILABLE):
             _take_back(api, pool)
         raise
-    if result["file"]:
-        say(describe_file(result["file"]))
-    note(*result["notes"], *(f"Left out {one['id']}: {one['reason']}." for one in result["left_out"]))
+    show_reading(result)
     labels = f", with {counted(result['labels'], 'label')}" if result["labels"] else ""
     say(f"Added {counted(result['added'], 'item')} to {'the new pool ' if created else ''}{pool}{labels}.")
     for field, what in (

@@ -28,13 +28,16 @@ class Server:
     log: Path
     key: str
 
+    def logged(self) -> list[str]:
+        return self.log.read_text(errors="replace").splitlines()
+
     def _last_words(self) -> Failure:
-        lines = self.log.read_text(errors="replace").splitlines() or ["it gave no reason."]
+        lines = self.logged() or ["it gave no reason."]
         return Failure(f"The server stopped: {lines[-1].removeprefix('Error: ')}", Code.UNAVAILABLE)
 
     def url(self) -> str:
         """Waits until every worker is up."""
-        while not (found := re.search(r"Nextbatch is at (\S+)", self.log.read_text(errors="replace"))):
+        while not (found := re.search(r"Nextbatch is at (\S+)", "\n".join(self.logged()))):
             if self.process.poll() is not None:
                 raise self._last_words()
             time.sleep(0.05)
@@ -45,44 +48,37 @@ class Server:
         raise self._last_words()
 
 
+def _environment(folder: str, key: str) -> dict[str, str]:
+    """The user's own settings do not reach the server, and other commands do not find it by themselves."""
+    kept = {name: value for name, value in os.environ.items() if not name.upper().startswith("NEXTBATCH_")}
+    own = SETTINGS | {"API_KEY": key, "DATA_DIR": f"{folder}/data"}
+    kept |= {"XDG_STATE_HOME": folder, "TMPDIR": folder}
+    return kept | {f"NEXTBATCH_{name}": value for name, value in own.items()}
+
+
 @contextmanager
 def server(port: int) -> Iterator[Server]:
-    """The user's own settings do not reach it, and other commands do not find it by themselves."""
     key = f"nb_{secrets.token_urlsafe(32)}"
-    with tempfile.TemporaryDirectory(prefix="nextbatch-demo-") as folder:
-        own = SETTINGS | {"API_KEY": key, "DATA_DIR": f"{folder}/data"}
-        environment = {
-            name: value for name, value in os.environ.items() if not name.upper().startswith("NEXTBATCH_")
-        }
-        environment |= {f"NEXTBATCH_{name}": value for name, value in own.items()} | {
-            "XDG_STATE_HOME": folder
-        }
-        with (
-            (log := Path(folder, "log")).open("wb") as output,
-            subprocess.Popen(
-                [sys.executable, "-P", "-m", "cli.private", folder, str(port)],
-                env=environment,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            ) as process,
-        ):
-            try:
-                yield Server(process, log, key)
-            except Failure:  # its message may point to the log, which is about to go
-                note(
-                    *(
-                        line
-                        for line in log.read_text(errors="replace").splitlines()
-                        if '"level": "error"' in line
-                    )
-                )
-                raise
-            finally:
-                assert process.stdin
-                process.stdin.close()
-                process.wait()
+    with (
+        tempfile.TemporaryDirectory(prefix="nb-") as folder,  # short, as a socket's path must be
+        (log := Path(folder, "log")).open("wb") as output,
+        subprocess.Popen(
+            [sys.executable, "-P", "-m", "cli.private", folder, str(port)],
+            env=_environment(folder, key),
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ) as process,
+    ):
+        started = Server(process, log, key)
+        try:
+            yield started
+        except Failure:  # its message may point to the log, which is about to go
+            note(*(line for line in started.logged() if '"level": "error"' in line))
+            raise
+        finally:
+            process.communicate()  # closes its stdin, and waits
 
 
 def _serve_until_stdin_closes(folder: str, port: str) -> None:

@@ -12,8 +12,8 @@ from cli.client import Json
 from cli.failures import Code, Failure
 from cli.file_options import ItemReading, PoolKind
 from cli.options import Strategy, reporting
-from cli.pools import describe_file
-from cli.terminal import counted, note, progress, say, table
+from cli.pools import show_reading
+from cli.terminal import counted, progress, say, table
 
 CHOICES = [name for name in get_args(Strategy) if name != "review"]
 
@@ -67,8 +67,7 @@ def simulate(
 
         with progress(f"Reading {source.name}") as report:
             pool, read = scratch_pool.load(source, kind.fields(), reading.fields(), report)
-        say(describe_file(read["file"]))
-        note(*read["notes"])
+        show_reading(read)
         truth = pool.labels
         if not truth.trainable:
             raise Failure(

@@ -1,5 +1,6 @@
 """Everything that the command prints. Results go to stdout; notes and progress go to stderr."""
 
+import json
 import re
 import sys
 import time
@@ -26,6 +27,11 @@ def say(*lines: str) -> None:
     if not as_json.get():
         for line in lines:
             print(plain(line), flush=True)
+
+
+def show_json(result: object) -> None:
+    if as_json.get():
+        print(json.dumps(result), flush=True)
 
 
 def note(*lines: str) -> None:

@@ -48,7 +48,7 @@ def _zipped(images: dict[str, Path]) -> Iterator[bytes]:
             written.append(bytes(block))
             return len(block)
 
-    with ZipFile(Sink(), "w") as archive:  # type: ignore[call-overload]
+    with ZipFile(Sink(), "w") as archive:
         for name, path in images.items():
             with archive.open(ZipInfo(name), "w", force_zip64=path.stat().st_size > 2**30) as member:
                 for block in _blocks(path):
