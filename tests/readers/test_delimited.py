@@ -106,7 +106,7 @@ def test_a_wrong_encoding_is_refused_and_a_named_one_obeyed(items):
 
 
 def test_a_text_file_is_one_text_a_line(items):
-    lines = ["Well, yes", '"No", she said', "Maybe, later"]
+    lines = ["Well, review", '"No", she said', "Maybe, later"]
     assert items("\n".join(lines) + "\n\n", "notes.txt").texts == lines
 
 
@@ -125,6 +125,7 @@ def test_a_lone_text_column_keeps_its_unquoted_commas(items):
 
 def test_a_tsv_without_quoting_keeps_its_quotes(items):
     assert items('id\ttext\na\t"No" she said\nb\t"Yes"\n', "a.tsv").texts == ['"No" she said', '"Yes"']
+    assert items('id\ttext\na\t"No\nb\tYes\n', "a.tsv").texts == ['"No', "Yes"]
 
 
 @pytest.mark.parametrize("delimiter", [",", " ", "\t"])

@@ -103,6 +103,15 @@ def test_a_json_list_of_texts_or_vectors_needs_no_keys(items):
     assert items("[[1, 2], [3, 4]]", "a.json").view() == [[1, 2], [3, 4]]
 
 
+@pytest.mark.parametrize(
+    "content",
+    ['{"x": {"0": 1}, "label": {"0": "a"}}', '{"columns": ["x", "label"], "index": [0], "data": [[1, "a"]]}'],
+)
+def test_a_data_frame_is_read_as_pandas_writes_it(items, content):
+    read = items(content, "a.json")
+    assert (read.view(), read.labels) == ([[1]], ["a"])
+
+
 def test_the_nan_that_python_writes_is_a_gap(items):
     read = items('[{"x": 1, "label": "a"}, {"x": NaN, "label": NaN}]', "a.json")
     assert (read.view(), read.labels) == ([[1], [1]], ["a", None])
@@ -114,7 +123,7 @@ def test_the_nan_that_python_writes_is_a_gap(items):
         (LINES + '{"id": \n', "Line 3, character 7"),
         (LINES + "5\n", "Row 3 is not an object"),
         (LINES + '{"id": "c"}\n', 'Row 3, column "vector": the vector is empty'),
-        ('{"a": {"0": 1}}', "must hold a list"),
+        ('{"a": {"b": 1}}', "must hold a list"),
         ("[]", "no rows"),
         ('[{"text": "\\ud83d"}]', "not valid Unicode"),
         ("[" * 100_000, "nested too deeply"),

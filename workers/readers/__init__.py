@@ -24,7 +24,7 @@ from workers.readers.names import no_telling
 from workers.readers.table import Table
 
 _FORMATS = "CSV, TSV, plain text, XLSX, JSON, JSON Lines, Parquet, .npy, .npz or a ZIP of images"
-_MAGIC = {b"PK\x03\x04": "zip", b"PK\x05\x06": "zip", b"PAR1": "parquet", b"\x93NUMPY": "npy"}
+_MAGIC = {b"PK\x03\x04": "zip", b"PK\x05\x06": "zip", b"PAR1\x15": "parquet", b"\x93NUMPY": "npy"}
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook. Save it as XLSX, without a password",
     b"\x1f\x8b": "packed with gzip. Unpack it first",
@@ -122,7 +122,7 @@ def _format(path: Path, filename: str) -> str:
         if "xl/workbook.bin" in names or suffix in (".ods", ".numbers"):
             raise Refusal("The file is a kind of workbook that cannot be read. Save it as XLSX or CSV.")
         return "npz" if names and all(name.endswith(".npy") for name in names) else "zip"
-    if kind and (kind != "parquet" or suffix not in (".csv", ".tsv", ".txt")):
+    if kind:
         return kind
     if suffix in (".zip", ".xlsx", ".parquet", ".npy", ".npz"):
         raise Refusal(

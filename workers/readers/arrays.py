@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 from zipfile import ZipFile
 
@@ -67,7 +68,7 @@ def _open(name: str, file: IO[bytes]) -> _Array:
             npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
         )
         array = _Array(name, file, *read_header(file))
-    except ValueError as error:
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise Refusal(
             f"{quoted(name)} is not a NumPy array ({error}). Save it with numpy.save or numpy.savez."
         ) from None

@@ -105,7 +105,8 @@ def _find_delimiter(lines: list[str], suffix: str, options: FileOptions) -> str 
         if name == "space":
             names, plausible = 0, is_matrix
         elif suffix == ".txt":
-            plausible = is_matrix or (evenness > 0.8 and (names > 0 or name == "tab")) or names > 1
+            is_headed = names > 1 or (names == 1 and evenness > 0.8 and f"{delimiter} " not in lines[0])
+            plausible = is_matrix or is_headed or (name == "tab" and evenness > 0.8)
         else:
             plausible = bool(names) or evenness > 0.5
         if plausible:
@@ -128,7 +129,10 @@ def _dialect(lines: list[str], name: str, options: FileOptions) -> dict[str, Any
         try:
             list(csv.reader(lines, **dialect))
         except csv.Error as error:
-            if "expected after" in str(error):
+            if (
+                "expected after" in str(error)
+                or len({line.count("\t") for line in lines if line.strip()}) == 1
+            ):
                 dialect["quoting"] = csv.QUOTE_NONE
     return dialect
 

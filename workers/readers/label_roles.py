@@ -71,8 +71,9 @@ def vote_roles(
 
 def _likely_id(names: list[str], head: Rows, needed: bool) -> str | None:
     """A first column such as `PassengerId`, an index that holds names, or the file that a label is for."""
+    first = next((name for name in head.columns if not is_unnamed(name)), None)
     for name in names:
-        is_keyed = name == next(iter(head.columns)) and _KEYED.search(name)
+        is_keyed = name == first and _KEYED.search(name)
         if needed and (is_keyed or key(name) in FILE_NAMES):
             return name
         if is_keyed or is_unnamed(name):

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -132,13 +133,26 @@ def _loaded(path: Path, encoding: str) -> Iterator[Record]:
         text = file.read()
     document = _parse(text)
     if isinstance(document, dict):
-        rows = _list_in(document)
-        if rows is None and not {*_ITEM_KEYS, "data"} & document.keys():
-            raise _no_list(list(document))
-        document = [document] if rows is None else rows
+        document = _rows_in(document)
     if not isinstance(document, list):
         raise _no_list([])
     return ((place, value, len(text) // len(document)) for place, value in enumerate(document, 1))
+
+
+def _rows_in(document: dict[str, Any]) -> list[Any]:
+    """The rows of an object: a list under a usual key, a data frame as pandas writes it, or the one row."""
+    if isinstance(document.get("columns"), list) and _list_in(document):
+        with suppress(TypeError, ValueError, KeyError):
+            return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    if (rows := _list_in(document)) is not None:
+        return rows
+    columns = list(document.values())
+    is_frame = all(isinstance(cells, dict) and cells.keys() == columns[0].keys() for cells in columns)
+    if columns and is_frame and all(map(str.isdigit, columns[0])):
+        return [{name: cells[row] for name, cells in document.items()} for row in columns[0]]
+    if document.keys() & {*_ITEM_KEYS, "data"}:
+        return [document]
+    raise _no_list(list(document))
 
 
 def _streamed(path: Path, encoding: str) -> Iterator[Record]:

@@ -55,7 +55,8 @@ class Evidence:
         finite = np.isfinite(numbers)
         numbers = numbers if finite.all() else numbers[finite]
         self.numbers += len(numbers)
-        self.total += float(numbers.sum(dtype=np.float64))
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.total += float(numbers.sum(dtype=np.float64))
         if len(self.distinct_numbers) <= _FEW:
             self.distinct_numbers.update(np.unique(numbers)[: _FEW + 1].tolist())
         if len(strays):
