@@ -43,6 +43,7 @@ def celery() -> Celery:
         worker_enable_remote_control=False,
         worker_pool_start_method="spawn",
         worker_proc_alive_timeout=60,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
     )

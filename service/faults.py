@@ -1,4 +1,4 @@
-"""Tells trouble with the database, the disk or the blob store from faults in our own code."""
+"""Tells trouble with the database, the disk, the blob store or a tool from faults in our own code."""
 
 import errno
 import shutil
@@ -8,6 +8,7 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError, Timeout
 
 from schemas.problem import Problem, Refusal
 from schemas.settings import settings
+from service.connectors.base import Away
 
 
 def _code(error: BaseException) -> str:
@@ -43,4 +44,4 @@ def passing(error: BaseException) -> Problem | None:
         return Refusal("The database is unavailable. Try again shortly.", 503).problem
     if isinstance(error, BlobStoreError):
         return Refusal("The blob store is unavailable. Try again shortly.", 503).problem
-    return None
+    return Refusal(str(error), 503).problem if isinstance(error, Away) else None

@@ -42,8 +42,11 @@ def _postgresql_now(*_: Any, **__: Any) -> str:
     return "date_part('epoch', statement_timestamp())"
 
 
+_NOW = select(Now())
+
+
 def now(db: Connection) -> float:
-    return db.execute(select(Now())).scalar_one()
+    return db.execute(_NOW).scalar_one()
 
 
 def _postgresql(url: URL) -> Engine:
@@ -173,6 +176,7 @@ def after_commit(db: Connection, action: Callable[..., None], *arguments: Any) -
     db.info["after_commit"][action, arguments] = lambda: action(*arguments)
 
 
+@cache
 def upsert(table: Table, *changing: str) -> Any:
     """An insert that, where the row exists, sets the columns `changing` instead, or does nothing."""
     statement = (sqlite if is_sqlite() else postgresql).insert(table)
