@@ -1,7 +1,8 @@
-"""Which workers and sweepers are alive."""
+"""Which workers and sweepers are alive. `python -m service.heartbeats` is a worker host's health check."""
 
 import os
 import socket
+import sys
 import threading
 from collections import Counter
 from contextlib import suppress
@@ -11,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from schemas.jobs import Worker
 from service.logs import log
-from service.store.database import Now, upsert, write
+from service.store.database import Now, read, upsert, write
 from service.store.tables import heartbeats
 
 EVERY = 3
@@ -53,3 +54,14 @@ def live(db: Connection) -> list[Worker]:
 
 def count(db: Connection) -> Counter[str]:
     return Counter(worker.queue for worker in live(db))
+
+
+def _check_this_host() -> None:
+    with read() as db:
+        ours = {worker.queue for worker in live(db) if worker.name.rpartition(":")[0] == socket.gethostname()}
+    if "sweeper" not in ours or len(ours) < 2:
+        sys.exit("This host has no live sweeper, or no live worker.")
+
+
+if __name__ == "__main__":
+    _check_this_host()
