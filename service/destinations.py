@@ -128,5 +128,5 @@ def wait_until_gone(caller: Caller, destination_id: str, seconds: float) -> Dest
         with read() as db:
             found = db.execute(_visible(caller).where(destinations.c.id == destination_id)).first()
         if found is None or found.problem or time.monotonic() > deadline:
-            return found and describe(found)
+            return describe(found) if found else None
         time.sleep(0.1)

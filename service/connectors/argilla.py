@@ -23,6 +23,7 @@ REREAD_SECONDS = 300
 
 class Argilla(Tool):
     name, asks, holds, serves_in_order = "Argilla", "question", "dataset", False
+    token_advice = "Give the API key of an owner, or of an admin in the dataset's workspace."
 
     def credentials(self) -> dict[str, str]:
         return {"X-Argilla-Api-Key": self.token}
@@ -102,7 +103,8 @@ class Argilla(Tool):
     def _records(self) -> dict[str, Json]:
         """Argilla cannot list what changed: a response moves no time on its record."""
         found: dict[str, Json] = {}
-        offset, wanted = 0, {"include": ["responses", "suggestions"], "limit": 500}
+        wanted: Json = {"include": ["responses", "suggestions"], "limit": 500}
+        offset = 0
         while page := (reply := self.call("GET", f"{self._path}/records", offset=offset, **wanted))["items"]:
             found |= {record["id"]: record for record in page}
             offset += len(page)

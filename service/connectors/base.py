@@ -114,6 +114,7 @@ class Tool(ABC):
     """The option that names the project."""
     serves_in_order: ClassVar[bool]
     """Whether annotators get our order by default. If not, the tool is best given only our batches."""
+    token_advice: ClassVar[str]
     calls_back: ClassVar[bool] = False
     """Whether it has `subscribe`."""
 
@@ -228,7 +229,6 @@ class Tool(ABC):
         said = str(found.get("validation_errors") or found.get("detail")).replace(self.token, "…")
         if reply.status in (401, 403):
             return Refusal(
-                f"token: {self.name} refused it for {what}: {said[:300].rstrip('.')}. "
-                f"Give the token of an account that may change the {self.holds}."
+                f"token: {self.name} refused it for {what}: {said[:300].rstrip('.')}. {self.token_advice}"
             )
         return Refusal(f"{self.name} answered {reply.status} to {what}: {said[:300]}")

@@ -66,6 +66,7 @@ def _by_machine(annotation: Json) -> bool:
 class LabelStudio(Tool):
     name, asks, holds, serves_in_order = "Label Studio", "control", "project", True
     calls_back = True
+    token_advice = "Copy a personal access token from Account & Settings; legacy tokens are off by default."
 
     @cached_property
     def _authorization(self) -> str:
@@ -270,17 +271,18 @@ class LabelStudio(Tool):
     def _change(self, settings: Json) -> None:
         self.call("PATCH", f"{self._path}/", settings, include="id")
 
-    def _versions(self) -> list[str]:
-        """Newest first."""
-        return [name for name, count in self.call("GET", f"{self._path}/model-versions/").items() if count]
+    def _rounds(self) -> list[str]:
+        """Our model versions, newest first."""
+        counts = self.call("GET", f"{self._path}/model-versions/")
+        return [name for name, count in counts.items() if count and name and name.startswith(OURS)]
 
-    def _drop_rounds(self, keep: int) -> None:
-        for version in [name for name in self._versions() if name.startswith(OURS)][keep:]:
-            self.call("DELETE", f"{self._path}/model-versions/", {"model_version": version})
+    def _drop(self, version: str) -> None:
+        self.call("DELETE", f"{self._path}/model-versions/", {"model_version": version})
 
-    def rank(self, picks: Sequence[Pick]) -> None:
+    def _import_round(self, picks: Sequence[Pick]) -> str | None:
+        """The new version, or None if it lacks a prediction: one that is found invalid is dropped without a word."""
         # A name is never used twice, so a push that was cut short leaves only a version that nothing reads.
-        version = OURS + secrets.token_hex(4) if picks else ""
+        version = OURS + secrets.token_hex(4)
         predictions = [
             {
                 "task": int(pick.task),
@@ -290,24 +292,24 @@ class LabelStudio(Tool):
             }
             for rank, pick in enumerate(picks, 1)
         ]
-        created = (
-            self.call("POST", f"{self._path}/import/predictions", predictions)["created"] if picks else 0
-        )
-        if created == len(picks):
+        if self.call("POST", f"{self._path}/import/predictions", predictions)["created"] == len(picks):
+            return version
+        self._drop(version)
+        return None
+
+    def rank(self, picks: Sequence[Pick]) -> None:
+        version = self._import_round(picks) if picks else ""
+        if version is None:
+            self.warning = "Label Studio found suggestions invalid, so the latest order comes without them."
+            version = self._import_round([pick._replace(suggestion=None) for pick in picks])
+        if version is None:
+            raise Refusal("Label Studio dropped predictions, and gave no reason. Its log has one.")
+        try:
             self._change(SETTINGS | {"model_version": version})
             self.memory["version"] = version
-            self._drop_rounds(ROUNDS_KEPT)
-            return
-        self.call("DELETE", f"{self._path}/model-versions/", {"model_version": version})
-        if not any(pick.suggestion for pick in picks):
-            raise Refusal(
-                f"Label Studio dropped {len(picks) - created} of {len(picks)} predictions, giving no reason."
-            )
-        # It drops, without a word, a prediction that it finds invalid. The order matters more than the suggestions.
-        self.rank([pick._replace(suggestion=None) for pick in picks])
-        self.warning = (
-            f"Label Studio dropped {len(picks) - created} suggestions, so the latest order has none."
-        )
+        finally:
+            for old in set(self._rounds()[ROUNDS_KEPT:]) - {self.memory.get("version")}:
+                self._drop(old)
 
     def drifted(self) -> bool:
         if not self.memory.get("version"):
@@ -332,7 +334,8 @@ class LabelStudio(Tool):
             return
         for registered in self._webhooks(hook) if hook else ():
             self.call("DELETE", f"/api/webhooks/{registered['id']}/", missing_ok=True)
-        self._drop_rounds(0)  # first, because deleting a version can clear the project's model
+        for version in self._rounds():  # first, because deleting a version can clear the project's model
+            self._drop(version)
         self._change(self.memory["before"] | {"model_version": ""})
         if self.memory["before"]["model_version"]:
             with suppress(Refusal):  # that version may have been deleted since

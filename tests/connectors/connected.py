@@ -6,9 +6,9 @@ from tests.support.data import export, ids
 from tests.support.servers import until
 
 WORDS = {
-    "food": "bread cheese soup apple dinner recipe oven butter".split(),
-    "sport": "match goal team race score coach league runner".split(),
-    "travel": "train hotel flight ticket beach luggage border map".split(),
+    "food": ["bread", "cheese", "soup", "apple", "dinner", "recipe", "oven", "butter"],
+    "sport": ["match", "goal", "team", "race", "score", "coach", "league", "runner"],
+    "travel": ["train", "hotel", "flight", "ticket", "beach", "luggage", "border", "map"],
 }
 
 

@@ -58,7 +58,7 @@ class FakeStudio(Served):
             "DELETE /api/projects/<int:project>/model-versions/": self._drop_version,
             "GET /api/projects/<int:project>/next/": self._next,
             "POST /api/dm/actions": self._accept_in_bulk,
-            "GET /api/ml/": lambda: [],
+            "GET /api/ml/": list,
             "GET /api/tasks/": self._list,
             "PATCH /api/tasks/<int:task>/": lambda task: self._touch(task, **request.json),
             "DELETE /api/tasks/<int:task>/": lambda task: (self.tasks.pop(task) and "", 204),

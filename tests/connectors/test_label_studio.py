@@ -43,9 +43,8 @@ def test_earlier_annotations_shape_the_first_batch_and_disconnecting_restores_th
     before, pool = project.settings(), new_pool(api)
     api.ok("PATCH", pool, {"autopilot": {"batch_size": 5, "refill_below": 2}})
     link = Connected(api, project.destination(token=studio.personal_token()), pool)
-    assert [change.split(":")[0] for change in link.read()["details"]["changes"]] == list(
-        ("sampling", "show_collab_predictions", "model_version")
-    )
+    changed = [change.split(":")[0] for change in link.read()["details"]["changes"]]
+    assert changed == ["sampling", "show_collab_predictions", "model_version"]
 
     order = until(lambda: link.read()["details"].get("ranked") and project.order())
     assert order == link.leased() and len(order) == 5 and not set(order) & set(project.labels())
