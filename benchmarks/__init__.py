@@ -1,0 +1,1 @@
+"""Commands that measure Nextbatch. Each runs as `python -m benchmarks.NAME`."""
