@@ -83,7 +83,7 @@ def _tend(child: Child, environment: Mapping[str, str]) -> bool:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,  # logs go to stderr; this is only Celery's chatter
             pass_fds=[child.listener.fileno()] if child.listener else [],
-            start_new_session=True,
+            process_group=0,  # not a session of its own: Linux weighs `nice` only within one
         )
         child.started = moment
         return True
