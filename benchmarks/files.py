@@ -83,8 +83,8 @@ def read_all(path: Path, rows: int, columns: int) -> None:
 
 def readers(arguments: argparse.Namespace) -> None:
     rows, columns = arguments.rows, arguments.columns
-    print(f"| {rows:,} × {columns} | pyarrow | Reader | Processor time against pyarrow | Reader's peak |")
-    print("|---|---|---|---|---|")
+    print(f"| {rows:,} × {columns} | pyarrow (processor) | Reader (processor) | Reader's peak |")
+    print("|---|---|---|---|")
     for shape in SHAPES:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, shape)
@@ -93,9 +93,7 @@ def readers(arguments: argparse.Namespace) -> None:
                 partial(pyarrow.csv.read_csv if path.suffix == ".csv" else pq.read_table, path)
             )
             ours, cpu, peak = apart(partial(read_all, path, rows, columns))
-        print(
-            f"| {shape} | {bare:.1f} s | {ours:.1f} s | {cpu / bare_cpu:.1f}× | {peak:.0f} MB |", flush=True
-        )
+        print(f"| {shape} | {bare:.1f} s ({bare_cpu:.1f}) | {ours:.1f} s ({cpu:.1f}) | {peak:.0f} MB |")
 
 
 def _texts(data: Path | None, count: int) -> list[str]:

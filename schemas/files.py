@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from schemas.base import Request, Text
+from schemas.base import Request, Text, Word
 
 
 def _split(value: Any) -> Any:
@@ -37,7 +37,8 @@ class FileOptions(Request):
 
 
 class LabelFileOptions(FileOptions):
-    pass
+    annotator: Word | None = None
+    """Who gave the labels in rows that name no annotator."""
 
 
 class ItemFileOptions(FileOptions):

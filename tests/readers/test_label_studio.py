@@ -45,6 +45,11 @@ def test_another_control_and_id_can_be_named(votes, name):
     assert chosen("tax")["002"] == ["Animal / Cat", "Plant"]
 
 
+@pytest.mark.parametrize("name", SINGLE)
+def test_a_task_that_we_imported_is_known_by_its_items_id(votes, name):
+    assert votes(export(name)[0].replace(b"item_id", b"nextbatch_id"), name)[0].id == "it-0"
+
+
 def test_a_skip_and_a_prediction_accepted_in_bulk_are_not_labels(items):
     read = items(*export("all_tasks.json"))
     assert len(read.ids) == 12

@@ -61,6 +61,11 @@ def test_annotators_skips_and_times_are_read(votes):
     ]
 
 
+def test_the_annotator_option_names_only_rows_that_name_nobody(votes):
+    found = votes("id,label,annotator\na,cat,ann\nb,dog,\n", annotator="bob")
+    assert [vote.annotator for vote in found] == ["ann", "bob"]
+
+
 def test_the_apis_body_is_a_file_of_labels(votes):
     body = {"labels": [{"id": 7, "label": "cat"}, {"id": "b", "skipped": True}]}
     assert votes(json.dumps(body), "a.json") == [Vote("7", "cat"), Vote("b", kind="skip")]

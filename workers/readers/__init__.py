@@ -5,6 +5,7 @@ import errno
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -92,6 +93,8 @@ def read_labels(
             votes += read_votes(rows, by_role, dialect)
             count += len(rows.places)
             within_limit("max_items", count, "Rows in the file, at least")
+    if options.annotator:
+        votes = [replace(vote, annotator=vote.annotator or options.annotator) for vote in votes]
     report: dict[str, Any] = (
         table.report
         | {"columns": dict.fromkeys(table.names, "ignored") | roles}

@@ -54,7 +54,7 @@ def vote_roles(
     extras = {"annotator": "annotator"} | ({"skipped": "skipped"} if origin or need_label else {})
     extras = extras if "id" in roles.values() else {}
     if origin == "label-studio":
-        extras |= {"updated_at": "at"} | dict.fromkeys(label_studio.BOOKKEEPING, "ignored")
+        extras |= label_studio.ROLES
         if table.controls is None:
             table.report["notes"].append(label_studio.FLAT_NOTE)
     elif origin:

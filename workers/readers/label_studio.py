@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.problem import Refusal
+from service.connectors.label_studio import BATCH_KEY, ITEM_KEY, _by_machine
 from workers.readers.table import key
 
-BOOKKEEPING = ("annotation_id", "created_at", "lead_time", "agreement")
-"""Columns of an export that say nothing about the item."""
-
-
+ROLES = {"updated_at": "at", ITEM_KEY: "exact_id"} | dict.fromkeys(
+    ("annotation_id", "created_at", "lead_time", "agreement", BATCH_KEY), "ignored"
+)
+"""Of an export's own columns. A task that we imported carries its item's id."""
 FLAT_NOTE = "Only Label Studio's JSON export shows skips, and which annotations were made from predictions."
 USUAL_CONTROLS = ("label", "labels", "choice", "sentiment", "intent", "taxonomy")
 """As its templates name them."""
@@ -58,8 +59,7 @@ class Export:
         )
 
     def _is_human(self, annotation: dict[str, Any]) -> bool:
-        touched = any("origin" in result for result in annotation.get("result") or ())
-        if annotation.get("parent_prediction") and annotation.get("lead_time") is None and not touched:
+        if _by_machine(annotation):
             self.accepted_in_bulk.add(annotation.get("id"))
             return False
         return True

@@ -42,9 +42,10 @@ def read_ids(rows: Rows, by_role: dict[str, str], dialect: Dialect) -> list[str]
     elif dialect.is_sheet:
         ids = list(map(str.strip, ids))
     if "exact_id" in by_role:
-        # A batch sheet repeats, behind a prefix, each id that a spreadsheet would take for a number or a date.
         exact = strings(rows.columns[by_role["exact_id"]]).fill_null("").to_pylist()
-        ids = [cell.removeprefix("id:") or id_ for cell, id_ in zip(exact, ids, strict=True)]
+        # A batch sheet repeats, behind a prefix, each id that a spreadsheet would take for a number or a date.
+        prefix = "id:" if dialect.origin == "batch" else ""
+        ids = [cell.removeprefix(prefix) or id_ for cell, id_ in zip(exact, ids, strict=True)]
     if "" in ids:
         raise rows.refusal(ids.index(""), name, "the id is empty. Fill it in, or remove the row.")
     return ids
