@@ -91,7 +91,8 @@ def run(address: tuple[str, int] | None, queues: Sequence[str]) -> None:
             host = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
             stack.enter_context(local.announced(url := f"http://{host}:{port}", _install_key()))
             banner = [f"Nextbatch is at {url}"]
-        scratch = Path(tempfile.mkdtemp(prefix="nextbatch-"))  # a socket's path must be short
+        scratch = Path(tempfile.mkdtemp(prefix="nextbatch-", dir="/tmp"))  # a socket's path must be short
+        extra["TMPDIR"] = str(scratch)  # so that a killed child leaves no litter
         if not settings().broker_url:
             broker, extra["NEXTBATCH_BROKER_URL"] = _broker(scratch)
             children.insert(0, broker)

@@ -21,11 +21,11 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("nextbatch-data")
     """Holds the SQLite database and the blobs by default, and always this host's scratch files."""
-    database_url: str = ""
+    database_url: str = Field("", pattern=r"^(sqlite|postgres(ql)?(\+psycopg)?)://|^$")
     """`postgresql://…`. Default: SQLite in the data folder."""
-    broker_url: str = ""
+    broker_url: str = Field("", pattern=r"^(rediss?|redis\+socket)://|^$")
     """`redis://…`. Default: `serve` starts an embedded broker."""
-    blob_url: str = ""
+    blob_url: str = Field("", pattern=r"^(s3|file)://|^$")
     """`s3://bucket/prefix` or `file:///folder`. Default: `blobs` in the data folder."""
     api_key: SecretStr | None = Field(None, min_length=1)
     """The operator's key. Default: generated on the first start, shown once and kept for the local CLI."""

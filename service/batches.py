@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 
 from schemas.batches import NewBatch
 from schemas.problem import Refusal
@@ -13,6 +13,17 @@ from service.predictions import Guess
 from service.store.database import Now, new_id, read, slices, write
 from service.store.locks import lock_pool, update_pool
 from service.store.tables import batch_items, batches, labels
+
+_END_LEASES = (
+    update(batch_items)
+    .where(
+        batch_items.c.pool_id == bindparam("pool"),
+        batch_items.c.leased,
+        batch_items.c.row.in_(bindparam("rows")),
+    )
+    .values(leased=False)
+    .returning(batch_items.c.batch_id, batch_items.c.row)
+)
 
 
 @dataclass(frozen=True)
@@ -97,13 +108,7 @@ def end_leases(db: Connection, pool: Row, rows: Sequence[int]) -> list[int]:
     """End the leases on these rows, complete the batches that have none left, and return the rows that had one."""
     ended: list[Row] = []
     for some in slices(rows):
-        held = batch_items.c.pool_id == pool.id, batch_items.c.leased, batch_items.c.row.in_(some)
-        ended += db.execute(
-            update(batch_items)
-            .where(*held)
-            .values(leased=False)
-            .returning(batch_items.c.batch_id, batch_items.c.row)
-        )
+        ended += db.execute(_END_LEASES, {"pool": pool.id, "rows": some})
     for batch_id in {lease.batch_id for lease in ended}:
         remaining = select(batch_items.c.row).where(batch_items.c.batch_id == batch_id, batch_items.c.leased)
         if db.execute(remaining.limit(1)).first() is None:

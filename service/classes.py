@@ -4,7 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, Row, delete, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, insert, select, update
 
 from schemas.base import MAX_NAME
 from schemas.problem import Refusal
@@ -12,6 +12,10 @@ from schemas.settings import within_limit
 from service.chunks import Label
 from service.store.locks import update_pool
 from service.store.tables import classes, votes
+
+_NAMED = select(classes.c.id, classes.c.name, classes.c.staged).where(
+    classes.c.pool_id == bindparam("pool"), classes.c.name.is_not(None)
+)
 
 
 def pack(class_ids: Iterable[int]) -> str:
@@ -57,8 +61,7 @@ class Spelling:
 
     def __init__(self, db: Connection, pool: Row, *, staged: bool = False) -> None:
         self._db, self._pool, self._staging = db, pool, staged
-        query = select(classes.c.id, classes.c.name, classes.c.staged)
-        rows = db.execute(query.where(classes.c.pool_id == pool.id, classes.c.name.is_not(None))).all()
+        rows = db.execute(_NAMED, {"pool": pool.id}).all()
         self._ids: dict[str, int] = {row.name: row.id for row in rows}
         self._staged = {row.id for row in rows if row.staged}
         self._alike: dict[str, list[str]] = defaultdict(list)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from sqlalchemy import Connection, Row, delete, select
+from sqlalchemy import Connection, Row, bindparam, delete, select
 
 from schemas.problem import Refusal
 from schemas.settings import settings
@@ -13,6 +13,10 @@ from service.store import blobs
 from service.store.database import slices, upsert
 from service.store.locks import update_pool
 from service.store.tables import items, labels, votes
+
+_BY_ID = select(items.c.id, items.c.row, items.c.digest).where(
+    items.c.pool_id == bindparam("pool"), items.c.id.in_(bindparam("ids"))
+)
 
 
 def find(db: Connection, pool: Row, item_id: str) -> Row:
@@ -25,8 +29,7 @@ def find(db: Connection, pool: Row, item_id: str) -> Row:
 
 def lookup(db: Connection, pool: Row, ids: Sequence[str]) -> dict[str, Row]:
     """The `row` and `digest` of each known id."""
-    query = select(items.c.id, items.c.row, items.c.digest).where(items.c.pool_id == pool.id)
-    found = (item for some in slices(ids) for item in db.execute(query.where(items.c.id.in_(some))))
+    found = (item for some in slices(ids) for item in db.execute(_BY_ID, {"pool": pool.id, "ids": some}))
     return {item.id: item for item in found if item.row < pool.row_count}
 
 

@@ -4,7 +4,20 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, and_, func, insert, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    and_,
+    bindparam,
+    func,
+    insert,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 from sqlalchemy.exc import IntegrityError
 
 from schemas.problem import Problem, Refusal
@@ -41,6 +54,18 @@ KINDS = {
     "map": Kind("train", "map"),
 }
 
+_OF_POOL = jobs.c.pool_id == bindparam("pool")
+_MERGE = (
+    update(jobs)
+    .where(_OF_POOL, jobs.c.status == "queued", jobs.c.lane == bindparam("in_lane"))
+    .returning(jobs.c.id)
+)
+_PENDING = (
+    select(jobs.c.id)
+    .where(_OF_POOL, jobs.c.status.in_(UNFINISHED), jobs.c.kind.in_(bindparam("kinds")))
+    .limit(1)
+)
+
 
 class Superseded(Exception):
     """The job is no longer this attempt's: it was cancelled, or given to another worker."""
@@ -63,11 +88,8 @@ def submit(
     if not delay:
         broker.wake(db, queue)
     if lane != "order":
-        waiting = jobs.c.pool_id == pool.id, jobs.c.status == "queued", jobs.c.lane == lane
-        changes: dict[str, Any] = {"position": position}
-        if not delay:
-            changes |= {"run_at": Now(), "params": params or {}}
-        if merged := db.scalars(update(jobs).where(*waiting).values(**changes).returning(jobs.c.id)).first():
+        merge = _MERGE if delay else _MERGE.values(run_at=Now(), params=params or {})
+        if merged := db.scalar(merge, {"pool": pool.id, "in_lane": lane, "position": position}):
             return merged
     job_id = new_id("job")
     db.execute(
@@ -91,8 +113,7 @@ def submit(
 
 
 def pending(db: Connection, pool: Row, *kinds: str) -> bool:
-    which = jobs.c.pool_id == pool.id, jobs.c.status.in_(UNFINISHED), jobs.c.kind.in_(kinds)
-    return db.execute(select(jobs.c.id).where(*which).limit(1)).first() is not None
+    return db.scalar(_PENDING, {"pool": pool.id, "kinds": kinds}) is not None
 
 
 @cache
@@ -112,7 +133,9 @@ def blocker() -> Select:
 @cache
 def runnable() -> ColumnElement[bool]:
     paused = select(pools.c.id).where(pools.c.id == jobs.c.pool_id, pools.c.paused).correlate(jobs)
-    return and_(jobs.c.status == "queued", jobs.c.run_at <= Now(), ~paused.exists(), ~blocker().exists())
+    # NOT EXISTS would make PostgreSQL compare every pair of a pool's jobs.
+    unblocked = blocker().limit(1).scalar_subquery().is_(None)
+    return and_(jobs.c.status == "queued", jobs.c.run_at <= Now(), ~paused.exists(), unblocked)
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from sqlalchemy import Connection, Row, insert, or_, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, or_, select, update
 
 from schemas.items import LabelsStored, NewLabel, NewVote
 from schemas.problem import Refusal
@@ -13,6 +13,12 @@ from service.store import tables
 from service.store.database import now, slices, upsert
 from service.store.tables import labels, votes
 from service.voting import Ballot, decide, standing
+
+_HISTORY = (
+    select(votes.c.row, votes.c.annotator, votes.c.kind, votes.c.label, votes.c.at)
+    .where(votes.c.pool_id == bindparam("pool"), votes.c.row.in_(bindparam("rows")))
+    .order_by(votes.c.id)
+)
 
 
 def as_vote(item_id: str, new: NewVote) -> Vote:
@@ -31,11 +37,8 @@ def as_votes(new: Iterable[NewLabel]) -> list[Vote]:
 
 def histories(db: Connection, pool: Row, rows: Sequence[int]) -> dict[int, list[Ballot]]:
     found: dict[int, list[Ballot]] = defaultdict(list)
-    query = select(votes.c.row, votes.c.annotator, votes.c.kind, votes.c.label, votes.c.at).order_by(
-        votes.c.id
-    )
     for some in slices(rows):
-        for row, *ballot in db.execute(query.where(votes.c.pool_id == pool.id, votes.c.row.in_(some))):
+        for row, *ballot in db.execute(_HISTORY, {"pool": pool.id, "rows": some}):
             found[row].append(Ballot(*ballot))
     return found
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, insert, select, true, update
+from sqlalchemy import Connection, Row, Select, bindparam, insert, select, true, update
 
 from schemas.base import Page, Paging
 from schemas.pools import Model
@@ -19,6 +19,12 @@ MILESTONE_GROWTH = 1.1
 
 Measuring change between such points makes it independent of how often labels happen to set off a retrain.
 """
+_LAST_SECONDS = (
+    select(models.c.seconds)
+    .where(models.c.pool_id == bindparam("pool"), models.c.kind == bindparam("kind"))
+    .order_by(models.c.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +69,7 @@ def request(db: Connection, pool: Row, kind: str | None) -> str:
 
 def retrain_soon(db: Connection, pool: Row) -> None:
     """The wait merges a burst of labels, and grows with the cost, so that retraining never hogs a worker."""
-    last = db.scalar(_newest_first(pool, pool.model).with_only_columns(models.c.seconds).limit(1))
+    last = db.scalar(_LAST_SECONDS, {"pool": pool.id, "kind": pool.model})
     delay = max(settings().retrain_delay, min(last or 0, 60), 1e-3)
     jobs.submit(db, pool, "train", {"kind": pool.model}, delay=delay, variant=f":{pool.model}")
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, func, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, func, select, update
 
 from schemas.base import Page, Paging
 from schemas.pools import ClassCount, Counts, NewPool, Pool, PoolChange
@@ -17,11 +17,13 @@ from service.store.locks import lock_pool, update_pool
 from service.store.paging import page
 from service.store.tables import batch_items, labels, pools, workspaces
 
+_BY_NAME = select(pools).where(
+    pools.c.workspace_id == bindparam("workspace"), pools.c.name == bindparam("name")
+)
+
 
 def find(db: Connection, caller: Caller, name: str) -> Row:
-    pool = db.execute(
-        select(pools).where(pools.c.workspace_id == caller.workspace_id, pools.c.name == name)
-    ).first()
+    pool = db.execute(_BY_NAME, {"workspace": caller.workspace_id, "name": name}).first()
     if pool is None:
         raise Refusal(f"There is no pool {name!r}. Create it with POST /v1/pools.", 404)
     return pool

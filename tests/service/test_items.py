@@ -82,7 +82,7 @@ def test_files_without_ids_never_collide_and_add_nothing_twice(api):
 def test_the_same_content_in_another_format_is_unchanged(api):
     vectors = np.random.default_rng(0).normal(size=(4, 3)).astype(np.float32)
     pool = api.new_pool([{"id": str(i), "vector": vector.tolist()} for i, vector in enumerate(vectors)])
-    assert api.result(f"{pool}/items", files=npz(vector=vectors))["unchanged"] == 4
+    assert api.result(f"{pool}/items", files=npz(vector=vectors, ids=range(4)))["unchanged"] == 4
 
 
 def test_new_content_under_a_known_id_needs_replace_and_then_counts(api):
