@@ -22,6 +22,7 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from typing import Any
 
+import psutil
 import redis
 import requests
 from standardwebhooks import Webhook
@@ -105,12 +106,10 @@ class Run:
         return request
 
     @contextmanager
-    def frozen_in_mid_job(self) -> Iterator[tuple[Host, list[Any], dict[str, Any]]]:
+    def frozen_in_mid_job(self) -> Iterator[tuple[Host, list[psutil.Process], dict[str, Any]]]:
         """A worker host, its stopped job processes, and the log line of a job that one of them has begun."""
         while True:
-            marks = [
-                (host, host.log.stat().st_size, host.processes("spawn_main")) for host in self.cluster.workers
-            ]
+            marks = [(host, host.log.stat().st_size, _job_processes(host)) for host in self.cluster.workers]
             with ThreadPoolExecutor(1) as aside:
                 aside.submit(self.send, self.draw_aside())
                 for host, mark, processes in islice(cycle(marks), 2000):
@@ -142,6 +141,12 @@ class Run:
         self.receiver.script += [step] * 5
 
 
+def _job_processes(host: Host) -> list[psutil.Process]:
+    with suppress(psutil.Error):
+        return [child for parent in host.processes("workers.app") for child in parent.children()]
+    return []
+
+
 def _lines(host: Host, start: int = 0) -> Iterator[dict[str, Any]]:
     with host.log.open("rb") as log:
         log.seek(start)
@@ -159,8 +164,8 @@ def _kill(hosts: str, words: str, *, parents: bool = True) -> Callable[[Run], No
     def fault(run: Run) -> None:
         host = run.random.choice(getattr(run.cluster, hosts))
 
-        def victims() -> list[Any]:
-            with suppress(Exception):
+        def victims() -> list[psutil.Process]:
+            with suppress(psutil.Error):
                 return [one for one in host.processes(words) if (one.ppid() == host.process.pid) == parents]
             return []
 

@@ -1,6 +1,7 @@
 """Wakes workers. A message says only "look at this queue", so losing or repeating one costs nothing."""
 
 import ssl
+import sys
 import threading
 from functools import cache
 from queue import SimpleQueue
@@ -41,7 +42,8 @@ def celery() -> Celery:
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
         worker_enable_remote_control=False,
-        worker_pool_start_method="spawn",
+        # OpenMP hangs in the child of a process that has used it, but the parent runs no arithmetic.
+        worker_pool_start_method="fork" if sys.platform == "linux" else "spawn",
         worker_proc_alive_timeout=60,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_hijack_root_logger=False,

@@ -44,4 +44,4 @@ def passing(error: BaseException) -> Problem | None:
         return Refusal("The database is unavailable. Try again shortly.", 503).problem
     if isinstance(error, BlobStoreError):
         return Refusal("The blob store is unavailable. Try again shortly.", 503).problem
-    return Refusal(str(error), 503).problem if isinstance(error, Away) else None
+    return Refusal(str(error), 502).problem if isinstance(error, Away) else None
