@@ -108,10 +108,12 @@ def demo(
         say("Each batch goes by signed webhook to a simulated annotator, who posts its labels back.")
         curve, draws = _active(api, receiver, truth), _at_random(api, truth)
         seconds = time.monotonic() - began
+        level = [number * SIZE for number, accuracy in enumerate(curve, 1) if accuracy >= fmean(draws)]
         say(
             "",
             f"Accuracy on all {len(items):,} digits from {ROUNDS * SIZE} labels:",
-            f"  Nextbatch's picks  {curve[-1]:.1%}",
+            f"  Nextbatch's picks  {curve[-1]:.1%}"
+            + (f" (level with random after {level[0]})" if level else ""),
             f"  Random picks       {fmean(draws):.1%} (mean of {DRAWS} draws, {min(draws):.1%} to {max(draws):.1%})",
             f"{len(receiver.batches)} webhooks arrived with a valid signature. That took {seconds:.0f} s.",
         )

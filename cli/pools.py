@@ -1,4 +1,4 @@
-"""The commands that fill, retrain and delete a pool."""
+"""The commands that fill, retrain, mend and delete a pool."""
 
 import csv
 import sys
@@ -45,13 +45,11 @@ def show_reading(upload: Json) -> None:
     by_role: dict[str, list[str]] = {}
     for column, role in report.get("columns", {}).items():
         by_role.setdefault(role, []).append(column)
-    roles = (
-        f"{role} from {', '.join(names[:6])}{f' and {len(names) - 6:,} more' if len(names) > 6 else ''}"
-        for role, names in by_role.items()
-        if role != "ignored"
-    )
     form = ", ".join(str(report[key]) for key in ("format", "encoding", "sheet") if report.get(key))
-    say("; ".join([f"Read as {form}", *roles]) + ".")
+    say(f"Read as {form}{', with these columns:' if by_role else '.'}")
+    for role, names in by_role.items():
+        more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
+        say(f"  {role + ':':10} {', '.join(names[:8])}{more}")
     note(*map(in_our_words, upload["notes"]))
     note(*(f"Left out {one['id']}: {one['reason']}." for one in upload["left_out"]))
 
@@ -114,6 +112,21 @@ def train(
     if use:
         api.call("PATCH", route("pools", pool), {"model": trained["kind"]})
     return trained
+
+
+@remote
+def rename_class(
+    api: Client,
+    pool: Pool,
+    old: Annotated[str, typer.Argument(metavar="OLD")],
+    new: Annotated[
+        str, typer.Argument(metavar="NEW", help="If this class exists, the two become one for good.")
+    ],
+) -> Json:
+    """Rename a class, or merge it into another."""
+    changed = api.call("PATCH", route("pools", pool, "classes", old), {"name": new})
+    say(f"What was labelled {old} is now {new}.")
+    return changed
 
 
 @remote

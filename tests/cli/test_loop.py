@@ -42,6 +42,10 @@ def test_pairs_skips_and_withdrawals_are_one_annotator_s_votes(nextbatch, host, 
     votes = host.api.ok("GET", f"/v1/pools/{name}/items/c")["votes"]
     assert [(vote["annotator"], vote["kind"]) for vote in votes] == [("ann", "skip"), ("bo", "label")]
 
+    assert "New classes: dgo" in nextbatch("label", name, "a=dgo", "--annotator", "ann").stdout
+    nextbatch("rename-class", name, "dgo", "cat")
+    assert nextbatch.labels(name)["a"] == "cat"
+
     assert "'z'" in nextbatch.error("label", name, "b=dog", "z=dog")
     assert "neither a file nor a pair" in nextbatch.error("label", name, "mistyped.csv", code=2)
     assert "b" not in nextbatch.labels(name)
