@@ -9,7 +9,7 @@ from werkzeug import Response
 
 from schemas.base import Paging
 from schemas.destinations import DeliveryFilter, DeliveryStatus
-from schemas.jobs import JobFilter, JobStatus
+from schemas.jobs import Job, JobFilter, JobStatus
 from service import deliveries, destinations, heartbeats, job_reports, jobs, keys, queues
 from service.api.routing import Call
 from service.console.pools import summaries
@@ -22,8 +22,8 @@ GLANCE = 6
 
 @route("GET /")
 def overview(call: Call) -> str:
-    def newest(status: JobStatus | None) -> list:
-        return job_reports.listing(call.db, call.caller, JobFilter(status=status, limit=GLANCE)).results
+    def newest(status: JobStatus | None, limit: int = GLANCE) -> list[Job]:
+        return job_reports.listing(call.db, call.caller, JobFilter(status=status, limit=limit)).results
 
     unfinished = newest("running") + newest("queued")
     return render(
@@ -33,7 +33,7 @@ def overview(call: Call) -> str:
         jobs=list({job.id: job for job in unfinished + newest(None)}.values())[
             : max(len(unfinished), GLANCE)
         ],
-        failed=newest("failed")[:3],
+        failed=newest("failed", 1),
         deliveries=deliveries.listing(call.db, call.caller, DeliveryFilter(limit=GLANCE)).results,
         pools=summaries(call, Paging(limit=GLANCE)),
     )
@@ -57,7 +57,9 @@ def job(call: Call, id: str) -> str | Response:
     found = job_reports.find(call.db, call.caller, id)
     if found.batch_id and "follow" in request.args:
         return redirect(link("batch", id=found.batch_id))
-    return render("job", job=job_reports.describe(call.db, found, with_items=False), batch_id=found.batch_id)
+    described = job_reports.describe(call.db, found, with_items=False)
+    blocked_by = None if found.paused else found.blocked_by
+    return render("job", job=described, batch_id=found.batch_id, blocked_by=blocked_by)
 
 
 @route("POST /jobs/<id>/cancel")

@@ -10,7 +10,7 @@ from werkzeug import Response
 from schemas.base import Paging
 from schemas.batches import BatchFilter, BatchItem, BatchStatus, NewBatch, Strategy
 from schemas.items import Item, ItemFilter
-from service import batch_reports, batches, item_reports, items
+from service import batch_reports, batches, classes, item_reports, items
 from service.api.routing import Call
 from service.console.pools import POOL, render_in
 from service.console.routing import PAGE, done, link, parse, route
@@ -45,8 +45,18 @@ def batch(call: Call, id: str) -> str:
     found = batch_reports.find(call.db, call.caller, id)
     pool = call.db.execute(select(tables.pools).where(tables.pools.c.id == found.pool_id)).one()
     page = batch_reports.item_page(call.db, found, parse(Paging, limit=ITEMS_A_PAGE))
-    pictured = _pictured(call, pool, page.results)
-    return render_in(call, pool, "batch", batch=batch_reports.summary(found), page=page, pictured=pictured)
+    shown = tables.items.c.id.in_([item.id for item in page.results])
+    labelled = call.db.execute(item_reports.with_labels(pool).where(shown)).all()
+    names = classes.names(call.db, pool)
+    return render_in(
+        call,
+        pool,
+        "batch",
+        batch=batch_reports.summary(found),
+        page=page,
+        pictured=_pictured(call, pool, page.results),
+        given={item.id: names.label(item.label) for item in labelled if item.label is not None},
+    )
 
 
 @route("POST /batches/<id>/release")

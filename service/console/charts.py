@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from schemas.audits import Accuracy, HistoryPoint, Progress
+from schemas.audits import Accuracy, Progress
 from schemas.pools import ClassCount
+from service.console.formats import clip
 from service.maps import Dot, Pick
 from service.progress import SETTLED
 
@@ -53,13 +54,39 @@ class Scatter:
 
 
 @dataclass(frozen=True)
-class History:
-    """Places are percentages of the plot's width."""
+class Plot:
+    """Shares by number of labels. Places are percentages of the plot's width and height."""
 
-    points: list[tuple[float, HistoryPoint]]
-    audits: list[tuple[float, Accuracy]]
-    ticks: list[tuple[float, int]]
-    settled: float = SETTLED
+    points: list[tuple[int, float]]
+    sizes: list[int]
+    """The numbers of labels on the axis, ascending."""
+    low: float
+    high: float
+    threshold: float | None = None
+    intervals: Sequence[tuple[int, Accuracy]] = ()
+
+    def x(self, labels: int) -> float:
+        """Logarithmic, because the history gains a point each time the labels have grown by a share."""
+        span = math.log(self.sizes[-1] / self.sizes[0])
+        return round(4 + 92 * math.log(labels / self.sizes[0]) / span, 2) if span else 50
+
+    def y(self, share: float) -> float:
+        return round(100 * (self.high - share) / (self.high - self.low), 2)
+
+    def levels(self) -> list[float]:
+        return np.linspace(self.low, self.high, 5).tolist()
+
+    def ticks(self) -> list[int]:
+        ticks = self.sizes[-1:]
+        for labels in reversed(self.sizes):
+            if self.x(ticks[-1]) - self.x(labels) > 18:
+                ticks.append(labels)
+        return ticks
+
+
+class History(NamedTuple):
+    changed: Plot
+    confidence: Plot
 
 
 def balance(counts: Sequence[ClassCount]) -> list[Bar]:
@@ -84,7 +111,7 @@ def _captions(members: Mapping[str, list[tuple[int, int]]]) -> list[Caption]:
         spots = np.array(members[name][:200])
         close = np.abs(spots[:, None] - spots).max(axis=2) < 50
         x, y = spots[close[close.sum(axis=1).argmax()]].mean(axis=0)
-        text = name if len(name) <= CAPTION else name[: CAPTION - 1] + "…"
+        text = clip(name, CAPTION)
         half = 4 * len(text) + 4
         x = min(max(x, half), WIDTH - half)
         if all(abs(y - other.y) > 18 or abs(x - other.x) > half + 4 * len(other.text) for other in captions):
@@ -116,23 +143,20 @@ def scatter(dots: Sequence[Dot], picks: Sequence[Pick], names: Mapping[int, str]
     return Scatter(layers, _captions(members), rings, sum(dot.kind == "labelled" for dot in dots), len(dots))
 
 
+def _reach(share: float) -> float:
+    """The least range that holds `share` and whose quarters are whole percentages."""
+    return next((reach for reach in (0.04, 0.08, 0.2, 0.4, 0.6, 0.8) if reach >= share), 1)
+
+
 def history(report: Progress) -> History | None:
-    """The axis of labels is logarithmic, because a point is added each time they have grown by a share."""
     if not report.history:
         return None
-    measured = [(run.labels_before, run.accuracy) for run in report.audits if run.accuracy]
-    sizes = sorted({point.labels for point in report.history} | {labels for labels, _ in measured})
-    span = math.log(sizes[-1] / sizes[0])
-
-    def place(labels: int) -> float:
-        return round(3 + 94 * math.log(labels / sizes[0]) / span, 2) if span else 50
-
-    ticks: list[tuple[float, int]] = []
-    for labels in reversed(sizes):
-        if not ticks or ticks[-1][0] - place(labels) > 14:
-            ticks.append((place(labels), labels))
+    changed = [(point.labels, point.changed) for point in report.history if point.changed is not None]
+    sure = [(point.labels, point.confidence) for point in report.history if point.confidence is not None]
+    audited = [(run.labels_before, run.accuracy) for run in report.audits if run.accuracy]
+    sizes = sorted({point.labels for point in report.history} | {labels for labels, _ in audited})
+    lowest = min([share for _, share in sure] + [accuracy.low for _, accuracy in audited], default=0)
     return History(
-        [(place(point.labels), point) for point in report.history],
-        [(place(labels), accuracy) for labels, accuracy in measured],
-        ticks,
+        Plot(changed, sizes, 0, _reach(max((share for _, share in changed), default=0)), SETTLED),
+        Plot(sure, sizes, 1 - _reach(1 - lowest), 1, intervals=audited),
     )

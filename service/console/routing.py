@@ -132,7 +132,7 @@ def route(line: str, role: Role | None = None) -> Callable[[View], View]:
 def parse(model: type[Model], **fixed: Any) -> Model:
     """The model's fields, from the form or the query. An empty field counts as left out."""
     given = request.form if request.method == "POST" else request.args
-    fields = {name: value for name, value in given.items() if name in model.model_fields and value}
+    fields = {name: value.strip() for name, value in given.items() if name in model.model_fields and value}
     try:
         return model.model_validate(fields | fixed, strict=False)
     except ValidationError as error:
