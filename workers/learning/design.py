@@ -6,7 +6,7 @@ already labelled or leased. Equation numbers are those of the MRED paper.
 
 import numpy as np
 
-from workers.learning.linalg import TINY, inverse_root, squared_lengths
+from workers.learning.linalg import TINY, squared_lengths
 
 CONVEX_STEPS = 30
 _SUPPORT = 5
@@ -16,7 +16,7 @@ def _conditioned(p: np.ndarray, covered: np.ndarray, ridge: float) -> np.ndarray
     """q, where qqᵀ = K − K[:, S] (K[S, S] + ridge · I)⁻¹ K[S, :] for the covered rows S."""
     if not covered.any():
         return p
-    return p @ inverse_root(np.eye(len(covered)) + covered / ridge, floor=0)
+    return p @ np.linalg.cholesky(np.linalg.inv(np.eye(len(covered)) + covered / ridge)).astype(p.dtype)
 
 
 def sequential(

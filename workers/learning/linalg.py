@@ -26,16 +26,28 @@ def gaussian(a: np.ndarray, b: np.ndarray, gamma: float) -> np.ndarray:
     """(len(a), len(b)) values of exp(−γ d²)."""
     d2 = squared_distances(a, b)
     d2 *= -float(gamma)
-    return np.exp(d2, out=d2)
+    # Smaller values would soon be subnormal numbers, which slow a matrix product many times over.
+    return np.exp(np.maximum(d2, -30, out=d2), out=d2)
+
+
+def scale_to_unit(a: np.ndarray) -> np.float32:
+    """The factor that gives `a` a mean squared row length of 1."""
+    return np.float32(1 / np.sqrt(squared_lengths(a).mean() + TINY))
 
 
 def top_directions(a: np.ndarray, count: int) -> np.ndarray:
     """(columns, ≤ count): the leading right singular vectors of `a`, without its null space; at least one."""
-    wide = a.shape[1] > len(a)
-    values, vectors = np.linalg.eigh((a @ a.T if wide else a.T @ a).astype(np.float64))
-    keep = int(np.clip(np.sum(values > 1e-7 * values[-1] + TINY), 1, count))
-    leading = vectors[:, ::-1][:, :keep].astype(np.float32)
-    return np.ascontiguousarray(unit(leading.T @ a).T if wide else leading)
+    if a.shape[1] > min(len(a), 8 * count):
+        # Subspace iteration narrows a wide matrix, whose own Gram matrix would be too large to factorise.
+        shape = (len(a), min(len(a), 2 * count))
+        left = np.random.default_rng(0).standard_normal(shape, np.float32)
+        for _ in range(3):
+            left = np.linalg.qr(a @ (a.T @ left))[0]
+        right = np.linalg.qr(a.T @ left)[0]
+        return right @ top_directions(a @ right, count)
+    values, vectors = np.linalg.eigh((a.T @ a).astype(np.float64))
+    keep = int(np.clip(np.sum(values > 1e-6 * values[-1] + TINY), 1, count))
+    return vectors[:, ::-1][:, :keep].astype(np.float32)
 
 
 def inverse_root(gram: np.ndarray, floor: float = 1e-5) -> np.ndarray:

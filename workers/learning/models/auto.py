@@ -1,10 +1,89 @@
-"""The `auto` model."""
+"""The `auto` model: a blend of `graph`, the same model under a learned distance, and a kernel machine.
 
+The `graph` model's predictions teach a distance that separates the classes better; the graph is built again
+under it; and that model's predictions teach a better distance still.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from workers.learning import metric, smoothing
 from workers.learning.features import Features
 from workers.learning.labels import Labels
-from workers.learning.models import graph
-from workers.learning.models.base import Model
+from workers.learning.linalg import spread_sample
+from workers.learning.models import graph, kernel
+from workers.learning.models.base import HeldOut
+from workers.learning.models.ridge import Ridge, fit_ridge
+from workers.learning.rows import Index, positions, spans
+
+SAMPLE = 10_000
+PASSES = 2
 
 
-def fit(features: Features, labels: Labels) -> Model:
-    return graph.fit(features, labels)
+@dataclass(frozen=True)
+class Blend:
+    parts: Mapping[str, Ridge]
+    shares: Mapping[str, float]
+
+    def _mixed(self, scores: Iterable[np.ndarray]) -> np.ndarray:
+        weighted = (self.shares[name] * part for name, part in zip(self.parts, scores, strict=True))
+        return sum(weighted, np.zeros(1, np.float32))
+
+    def scores(self, rows: Index) -> np.ndarray:
+        return self._mixed(part.scores(rows) for part in self.parts.values())
+
+    def held_out(self) -> HeldOut:
+        each = [part.held_out() for part in self.parts.values()]
+        return HeldOut(each[0].places, self._mixed(part.scores for part in each))
+
+    @property
+    def details(self) -> Mapping[str, Any]:
+        return {"shares": {name: round(share, 3) for name, share in self.shares.items()}}
+
+
+def fit(features: Features, labels: Labels) -> Blend:
+    sample = spread_sample(len(features), SAMPLE)
+    first = adapted = graph.fit(features, labels)
+    for _ in range(PASSES):
+        distance = metric.learn(features, _memberships(features, labels, adapted, sample))
+        adapted = _graph_under(distance, features, labels, sample)
+    # The graphs lead while labels are few; the kernel takes over as they outgrow the graphs' rank.
+    share = 0.8 * len(labels) / (len(labels) + 1000)
+    return Blend(
+        {"graph": first, "adapted": adapted, "kernel": _kernel_under(distance, features, labels)},
+        {"graph": 0.25 * (1 - share), "adapted": 0.75 * (1 - share), "kernel": share},
+    )
+
+
+def _memberships(
+    features: Features, labels: Labels, model: Ridge, sample: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of rows with their classes: predicted for the sample, and given for the labelled rows."""
+    guessed, known = np.setdiff1d(sample, labels.rows), spread_sample(len(labels), 5 * SAMPLE)
+    for span in spans(len(guessed), 4096):
+        yield features.x[guessed[span]], metric.memberships(model.scores(guessed[span]), labels.multi_label)
+    for span in spans(len(known), 4096):
+        targets = labels.targets[known[span]].toarray()
+        yield features.x[labels.rows[known[span]]], metric.memberships(targets, labels.multi_label)
+
+
+def _graph_under(distance: np.ndarray, features: Features, labels: Labels, sample: np.ndarray) -> Ridge:
+    fitted = smoothing.fit(features.x[sample] @ distance)
+
+    def columns(rows: Index) -> np.ndarray:
+        places = smoothing.places_in(sample, positions(rows, len(features)))
+        return smoothing.transform(fitted, features.x[rows] @ distance, places)
+
+    return fit_ridge(columns, labels, graph.PENALTY)
+
+
+def _kernel_under(distance: np.ndarray, features: Features, labels: Labels) -> Ridge:
+    # Some of the plain distance stays, for classes that differ in more than their means.
+    mixed = 0.3 * np.eye(len(distance)) + 0.7 * distance @ distance.T.astype(np.float64)
+    tempered = np.linalg.cholesky(mixed).astype(np.float32)
+    # As many centres as keep both applying the kernel to every row and fitting it within seconds.
+    centres = int(np.clip(min(1.5e9 / len(features), (3e11 / len(labels)) ** 0.5), 1000, 4096))
+    return kernel.fit(lambda rows: features.x[rows] @ tempered, labels, centres)

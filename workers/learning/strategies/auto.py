@@ -1,39 +1,118 @@
-"""The `auto` strategy: cover the uncertain rows, then reduce the model's variance on them."""
+"""The `auto` strategy: cover the uncertain rows, reduce the model's variance on them, and look far afield.
+
+Every step runs on a working set of bounded size, so a batch costs little more on a million rows than on ten
+thousand.
+"""
 
 import numpy as np
 
-from workers.learning.linalg import gaussian, spread_sample, squared_lengths, unit
+from workers.learning import coverage, design
+from workers.learning.features import Features
+from workers.learning.labels import Labels
+from workers.learning.linalg import spread_sample, unit
 from workers.learning.models import graph
-from workers.learning.models.base import margins
-from workers.learning.neighbours import nearest, nearest_others
+from workers.learning.models.base import decisions, margins
+from workers.learning.models.ridge import fit_ridge, with_intercept
+from workers.learning.rows import spans
 from workers.learning.strategies.base import NoOptions, Query, Selection
+
+SCREENED = 5000
+WORKING = 1600
+PART = 250
+REMOTE = 1000
+KNOWN = 20_000
+NOISE = 0.5
+LINEAR_SHARE = 0.3
+LIFT = 0.0
+EXPLORE = 0.15
 
 
 def select(query: Query, options: NoOptions) -> Selection:
-    features, labels, size = query.features, query.labels, query.size
+    features, labels = query.features, query.labels
+    rng = np.random.default_rng(query.seed)
     free = np.flatnonzero(query.free)
-    rows = free[spread_sample(len(free), max(2000, size), query.seed)]
-    u = np.ones(len(rows), np.float32)
-    if labels.trainable:
-        u = np.clip(1 - margins(graph.fit(features, labels).scores(rows), labels.multi_label), 0.001, 1) ** 2
-    x, known = unit(features.x[rows]), unit(features.x[query.covered])
-    width = max(float(np.median(nearest_others(known[:2000], 1)[1])), 1e-3) if len(known) > 1 else 1.0
-    cover = np.exp(-nearest(x, known, 1)[1][:, 0] / width) if len(known) else np.zeros(len(x), np.float32)
-    k = gaussian(x, x, 1 / width)
-    picks: list[int] = []
-    for _ in range((size + 1) // 2 if len(labels) else size):
-        gain = np.maximum(k - cover, 0) @ u
-        gain[picks] = -1
-        picks.append(int(gain.argmax()))
-        cover = np.maximum(cover, k[picks[-1]])
-    p = features.psi[rows]
-    seen = features.psi[np.concatenate([query.covered, rows[picks]])]
-    q = p @ np.linalg.cholesky(np.linalg.inv(np.eye(p.shape[1]) + seen.T @ seen / 0.3)).astype(np.float32)
-    r = q @ q.T
-    while len(picks) < size:
-        gain = squared_lengths(r * np.sqrt(u)) / (r.diagonal() + 0.3)
-        gain[picks] = -1
-        picks.append(j := int(gain.argmax()))
-        r -= np.outer(r[j], r[j] / (r[j, j] + 0.3))
-        query.progress(len(picks) / size)
-    return Selection(rows[picks], 1 - np.arange(size) / size, "auto")
+    rows = free[spread_sample(len(free), max(SCREENED, len(free) // 16, 4 * query.size), query.seed)]
+    u = _uncertainty(features, labels, rows) if labels.trainable else np.ones(len(rows), np.float32)
+    known = np.union1d(labels.rows[spread_sample(len(labels), KNOWN)], query.leased).astype(np.int64)
+    before, remote = len(known), _remote_count(query, len(free))
+
+    for part in spans(query.size - remote, PART):
+        working, weights = _draw(u, rng)
+        places = _pick(features, rows[working], weights, known, part.stop - part.start, labels.trainable)
+        known = np.append(known, rows[working[places]])
+        rows, u = np.delete(rows, working[places]), np.delete(u, working[places])
+        query.progress(part.stop / query.size)
+    if remote:
+        rows = _most_isolated(
+            features, np.setdiff1d(free, known[before:], assume_unique=True), REMOTE + remote
+        )
+        known = np.append(known, rows[coverage.farthest_first(features.x[rows], features.x[known], remote)])
+    # The three kinds of gain have no common unit, so a score only restates the rank.
+    return Selection(known[before:], 1 - np.arange(query.size) / query.size, "auto")
+
+
+def _uncertainty(features: Features, labels: Labels, rows: np.ndarray) -> np.ndarray:
+    """Large where the `graph` model is unsure, and where a plain linear model fails to follow it.
+
+    The second term makes the labels worth more to a model that the user trains on them alone.
+    """
+    smooth = graph.fit(features, labels)
+    linear = fit_ridge(with_intercept(features.x.__getitem__), labels, 0.1)
+    unsure, lagging = np.empty((2, len(rows)), np.float32)
+    for span in spans(len(rows), 2048):
+        scores, plain = smooth.scores(rows[span]), linear.scores(rows[span])
+        agree = (decisions(scores, labels.multi_label) == decisions(plain, labels.multi_label)).all(axis=1)
+        unsure[span] = 1 - margins(scores, labels.multi_label)
+        lagging[span] = 1 - 2 * np.where(agree, 1, -1) * margins(plain, labels.multi_label)
+    unsure, lagging = unsure.clip(1e-3, 1) ** 2, lagging.clip(1e-3, 1.5) ** 2
+    return (1 - LINEAR_SHARE) * unsure / unsure.mean() + LINEAR_SHARE * lagging / lagging.mean()
+
+
+def _draw(u: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Priority sampling: places drawn in proportion to u, and weights that keep sums over them unbiased."""
+    if len(u) <= WORKING:
+        return np.arange(len(u)), u
+    priority = u / (1 - rng.random(len(u)))
+    order = np.argpartition(-priority, WORKING)
+    places = np.sort(order[:WORKING])
+    return places, np.maximum(u[places], float(priority[order[WORKING]]))
+
+
+def _pick(
+    features: Features, rows: np.ndarray, weights: np.ndarray, known: np.ndarray, size: int, trained: bool
+) -> np.ndarray:
+    """Places in `rows`: half by coverage and half by variance, or all by coverage before there is a model."""
+
+    def directions(index: np.ndarray) -> np.ndarray:
+        x = np.pad(features.x[index], ((0, 0), (0, 1)), constant_values=LIFT)
+        # With nothing to learn from yet, the graph's clusters are the best guess at the classes.
+        return unit(x if trained else np.hstack([x, features.psi[index]]))
+
+    covering = coverage.herd(
+        directions(rows), weights, directions(known), (size + 1) // 2 if trained else size
+    )
+    if len(covering) == size:
+        return covering
+    rest = np.delete(np.arange(len(rows)), covering)
+    seen = features.psi[np.append(known, rows[covering])]
+    places, _ = design.sequential(
+        features.psi[rows[rest]], seen.T @ seen, size - len(covering), NOISE, weights[rest]
+    )
+    return np.append(covering, rest[places])
+
+
+def _remote_count(query: Query, free: int) -> int:
+    """How many picks go in search of classes too rare to show in a working set: fewer as the labels grow."""
+
+    def due(picks: int) -> int:
+        return int(EXPLORE * max(0, 1 - WORKING / free) * 1000 * np.log1p(picks / 1000))
+
+    before = len(query.labels) + len(query.leased)
+    return due(before + query.size) - due(before)
+
+
+def _most_isolated(features: Features, rows: np.ndarray, count: int) -> np.ndarray:
+    if len(rows) <= count:
+        return rows
+    isolation = features.memo("isolation", lambda: features.arrays["isolation"][:])[rows]
+    return rows[isolation >= np.partition(isolation, -count)[-count]][:count]

@@ -1,0 +1,29 @@
+"""Kernel ridge regression on the labelled rows, which goes on learning after a fixed rank is used up."""
+
+import numpy as np
+
+from workers.learning.labels import Labels
+from workers.learning.linalg import spread_sample, squared_distances
+from workers.learning.models.ridge import Columns, Ridge, fit_ridge
+from workers.learning.rows import spans
+
+PENALTY = 0.02
+
+
+def _matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """(1 + 2d) exp(−2d). Unlike a Gaussian it fits both fine and coarse detail, so no width is searched for."""
+    values = np.empty((len(a), len(b)), np.float32)
+    for span in spans(len(a), 256):  # small enough for every pass to stay in the cache
+        d = squared_distances(2 * a[span], 2 * b)
+        np.minimum(np.sqrt(d, out=d), 30, out=d)
+        np.exp(-d, out=values[span])
+        d += 1
+        values[span] *= d
+    return values
+
+
+def fit(points: Columns, labels: Labels, centres: int) -> Ridge:
+    """Exact up to `centres` labels. Beyond, every label is fitted, with that many of them as centres."""
+    chosen = points(labels.rows[spread_sample(len(labels), centres)])
+    norm = _matern(chosen, chosen) + 0.01 * np.eye(len(chosen))  # copies would make it singular
+    return fit_ridge(lambda rows: _matern(points(rows), chosen), labels, PENALTY * norm)
