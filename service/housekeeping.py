@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, Table, delete, select, tuple_, update
 
 from schemas.settings import settings
-from service import tallies
+from service import items, tallies
 from service.store import blobs, tables
 from service.store.database import Now, forget_deleted, read, write
 from service.store.tables import deliveries, heartbeats, jobs, models, pools, replies
@@ -52,3 +52,23 @@ def erase_deleted_pools() -> None:
             )
             db.execute(delete(pools).where(pools.c.id == pool_id))
         forget_deleted()
+
+
+def forget_deleted_ids(pool_id: int) -> None:
+    """Take deleted items out of the pool's ended searches: an id may itself be personal, such as an address."""
+    ended = jobs.c.pool_id == pool_id, jobs.c.kind == "search", jobs.c.status == "succeeded"
+    with read() as db:
+        numbers = db.scalars(select(jobs.c.number).where(*ended)).all()
+    for number in numbers:
+        with read() as db:
+            if (job := db.execute(select(jobs).where(jobs.c.number == number)).first()) is None:
+                continue
+            found = job.result["items"]
+            examples = job.params.get("positive", []) + job.params.get("negative", [])
+            named = {*examples, *(item["id"] for item in found)}
+            pool = db.execute(select(pools).where(pools.c.id == pool_id)).one()
+            alive = items.rows_of(db, pool, list(named))
+        if len(alive) < len(named):
+            result = job.result | {"items": [item for item in found if item["id"] in alive]}
+            with write() as db:
+                db.execute(update(jobs).where(jobs.c.number == number).values(params={}, result=result))
