@@ -3,6 +3,7 @@
 import numpy as np
 from sqlalchemy import Connection, Row, select, update
 
+from service import housekeeping
 from service.store import blobs, tables
 from service.store.database import read
 from service.store.tables import labels
@@ -11,6 +12,7 @@ from workers.attempt import Attempt, Done, Finish
 
 
 def purge(attempt: Attempt) -> Finish:
+    housekeeping.forget_deleted_ids(attempt.job.pool_id)
     with read() as db:
         layout = segments.Layout(segments.visible(db, attempt.pool(db)))
         deleted = db.scalars(

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from flask import Response, request
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from sqlalchemy import Connection, Row
 from werkzeug.http import parse_list_header
+from werkzeug.utils import cached_property  # on Python 3.11, that of functools locks all instances at once
 
 from schemas.keys import Role
 from schemas.problem import Refusal, explain
