@@ -71,11 +71,11 @@ def _add(api: Client, pool: str, body: Json, approved: bool) -> Json:
     try:
         return api.call("POST", path, body)
     except Failure as failure:
-        if "`allow_private`" not in str(failure):
+        if "NEXTBATCH_ALLOW_HOSTS" not in str(failure):
             raise
         question = f"{body['url']} is on a private network. Let Nextbatch call this one address?"
         if not (approved or (sys.stdin.isatty() and typer.confirm(question, err=True))):
-            raise Failure(f"{failure} Here, that is --allow-private.", status=failure.status) from None
+            raise
     return api.call("POST", path, body | {"allow_private": True})
 
 

@@ -93,6 +93,8 @@ def main(queue: str) -> None:
     pool, concurrency = ("threads", 16) if queue == "deliver" else ("prefork", settings().concurrency)
     if queue == "deliver":
         _join(queue)
+    else:
+        import_module("workers.attempt")  # once, for all the processes that are forked from this one
     quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
     broker.celery().Worker(queues=[queue], pool_cls=pool, concurrency=concurrency, **quiet).start()
 

@@ -28,6 +28,10 @@ class Argilla(Tool):
     def credentials(self) -> dict[str, str]:
         return {"X-Argilla-Api-Key": self.token}
 
+    def complaint(self, error: Json) -> object:
+        detail = error.get("detail")
+        return detail.get("params", {}).get("detail", detail) if isinstance(detail, dict) else detail
+
     def locate(self) -> None:
         wanted = self.options["dataset"]
         listed = self.call("GET", "/api/v1/me/datasets")["items"]

@@ -161,6 +161,10 @@ class Tool(ABC):
     def restore(self, hook: str | None) -> None:
         """Undo `rank`, and any subscription of the URL `hook`."""
 
+    @abstractmethod
+    def complaint(self, error: Json) -> object:
+        """The part of an error reply that says what is wrong."""
+
     def locate(self) -> None:  # noqa: B027
         """Replace a name in `options` by an id that lasts."""
 
@@ -225,8 +229,7 @@ class Tool(ABC):
         return Refusal(f"url: {self.url} does not answer as {self.name} does. Check the address.")
 
     def refusal(self, reply: outbound.Answer, what: str) -> Refusal:
-        found = self.parse(reply)
-        said = str(found.get("validation_errors") or found.get("detail")).replace(self.token, "…")
+        said = str(self.complaint(self.parse(reply))).replace(self.token, "…")
         if reply.status in (401, 403):
             return Refusal(
                 f"token: {self.name} refused it for {what}: {said[:300].rstrip('.')}. {self.token_advice}"

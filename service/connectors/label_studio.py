@@ -42,7 +42,9 @@ EVENTS = (
     "TASKS_DELETED",
 )
 BRIEF = {"include": "id,data,is_labeled,total_annotations,cancelled_annotations"}
-WHOLE = {"include": "id,data,is_labeled,annotations", "fields": "all"}
+# `include` also chooses among the fields of each annotation.
+ANNOTATION = "result,completed_by,was_cancelled,lead_time,parent_prediction,updated_at,updated_by"
+WHOLE = {"include": f"id,data,is_labeled,annotations,{ANNOTATION}", "fields": "all"}
 
 
 def _where(column: str, operator: str, value: Any) -> Json:
@@ -80,6 +82,9 @@ class LabelStudio(Tool):
 
     def credentials(self) -> dict[str, str]:
         return {"Authorization": self._authorization}
+
+    def complaint(self, error: Json) -> object:
+        return error.get("validation_errors") or error.get("detail")
 
     def signed(self, method: str, url: str, **options: Any) -> outbound.Answer:
         reply = super().signed(method, url, **options)

@@ -169,7 +169,14 @@ class FakeStudio(Served):
             found.sort(key=lambda task: task["updated_at"], reverse=True)
         page = map(self._whole, found[: request.args.get("page_size", type=int)])
         fields = request.args["include"].split(",")
-        return {"total": len(found), "tasks": [{name: task[name] for name in fields} for task in page]}
+
+        def narrowed(record):
+            kept = {name: value for name, value in record.items() if name in fields}
+            return kept | {
+                name: list(map(narrowed, kept[name])) for name in kept.keys() & {"annotations", "predictions"}
+            }
+
+        return {"total": len(found), "tasks": list(map(narrowed, page))}
 
     def _next(self, project):
         settings = self.projects[project]

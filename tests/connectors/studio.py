@@ -68,7 +68,7 @@ class Project:
             "project": self.id,
             "page_size": 5000,
             "fields": "all",
-            "include": "id,data,annotations,predictions",
+            "include": "id,data,annotations,predictions,task,result,was_cancelled,model_version,score",
         }
         return self.admin.ok("GET", "/api/tasks/", params=query)["tasks"]
 
