@@ -15,9 +15,9 @@ from workers.learning.rows import Index
 from workers.learning.svm import Svm, fit_svm
 
 MOST_EXAMPLES = 8000
-GAMMA = 1.0
+GAMMA = 0.75
 PENALTY = 0.2
-_SHARPNESS = 5.0
+_SHARPNESS = 8.0
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 400
 

@@ -10,8 +10,8 @@ from workers.learning.linalg import TINY, unit
 from workers.learning.neighbours import nearest_others
 
 DIMENSIONS = 64
-RIDGE = 1.0
-_NEIGHBOURS = 8
+RIDGE = 0.6
+_NEIGHBOURS = 12
 _MOST_EXAMPLES = 2000
 
 
