@@ -45,8 +45,8 @@ def batch(call: Call, id: str) -> str:
     found = batch_reports.find(call.db, call.caller, id)
     pool = call.db.execute(select(tables.pools).where(tables.pools.c.id == found.pool_id)).one()
     page = batch_reports.item_page(call.db, found, parse(Paging, limit=ITEMS_A_PAGE))
-    shown = tables.items.c.id.in_([item.id for item in page.results])
-    labelled = call.db.execute(item_reports.with_labels(pool).where(shown)).all()
+    rows = items.rows_of(call.db, pool, [item.id for item in page.results]).values()
+    labelled = call.db.execute(item_reports.with_labels(pool).where(tables.items.c.row.in_(rows))).all()
     names = classes.names(call.db, pool)
     return render_in(
         call,
