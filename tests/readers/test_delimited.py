@@ -192,6 +192,11 @@ def test_an_uneven_row_after_the_first_block_loses_and_repeats_nothing(items, mo
     assert items(long_table("z,1\n")).ids == [*map(str, range(25_000)), "z"]
 
 
+def test_a_late_unclosed_quote_swallows_no_rows(items):
+    with pytest.raises(Refusal, match="Row 25002 has a stray or unclosed quote"):
+        items(long_table('y,1,"2\nz,1,2\n'))
+
+
 def test_a_late_word_among_measures_is_named(items):
     with pytest.raises(Refusal, match=r'Row 25002, column "x": "oops" is not a number.*missing_values'):
         items(long_table("z,oops,2\n"))

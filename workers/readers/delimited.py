@@ -182,7 +182,9 @@ def _quick_batches(source: _Source) -> Iterator[Rows]:
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(numbered, pa.string())),
         )
         for block in reader:
-            if any(pc.max(column).as_py() for column in block.columns[width:]):
+            # Arrow lets an unclosed quote swallow the rest of the file.
+            is_unclosed = any("\n" in cell for cell in block.columns[-1][-1:].to_pylist())
+            if is_unclosed or any(pc.max(column).as_py() for column in block.columns[width:]):
                 break
             step = rows_per_chunk(8 * width)
             for start in range(0, len(block), step):
