@@ -4,7 +4,7 @@ The `graph` model's predictions teach a distance that separates the classes bett
 under it; and that model's predictions teach a better distance still.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,27 +21,30 @@ from workers.learning.rows import Index, positions, spans
 
 SAMPLE = 10_000
 PASSES = 2
+FIRST_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Blend:
-    parts: Mapping[str, Ridge]
-    shares: Mapping[str, float]
-
-    def _mixed(self, scores: Iterable[np.ndarray]) -> np.ndarray:
-        weighted = (self.shares[name] * part for name, part in zip(self.parts, scores, strict=True))
-        return sum(weighted, np.zeros(1, np.float32))
+    first: Ridge
+    adapted: Ridge
+    local: Ridge
+    local_share: float
 
     def scores(self, rows: Index) -> np.ndarray:
-        return self._mixed(part.scores(rows) for part in self.parts.values())
+        graphs = FIRST_SHARE * self.first.scores(rows) + (1 - FIRST_SHARE) * self.adapted.scores(rows)
+        return (1 - self.local_share) * graphs + self.local_share * self.local.scores(rows)
 
     def held_out(self) -> HeldOut:
-        each = [part.held_out() for part in self.parts.values()]
-        return HeldOut(each[0].places, self._mixed(part.scores for part in each))
+        # The adapted graph was drawn around every label, so its own scores would flatter it.
+        graphs, local = self.first.held_out(), self.local.held_out()
+        return HeldOut(
+            graphs.places, (1 - self.local_share) * graphs.scores + self.local_share * local.scores
+        )
 
     @property
     def details(self) -> Mapping[str, Any]:
-        return {"shares": {name: round(share, 3) for name, share in self.shares.items()}}
+        return {"kernel_share": round(self.local_share, 3)}
 
 
 def fit(features: Features, labels: Labels) -> Blend:
@@ -51,11 +54,8 @@ def fit(features: Features, labels: Labels) -> Blend:
         distance = metric.learn(features, _memberships(features, labels, adapted, sample))
         adapted = _graph_under(distance, features, labels, sample)
     # The graphs lead while labels are few; the kernel takes over as they outgrow the graphs' rank.
-    share = 0.8 * len(labels) / (len(labels) + 1000)
-    return Blend(
-        {"graph": first, "adapted": adapted, "kernel": _kernel_under(distance, features, labels)},
-        {"graph": 0.25 * (1 - share), "adapted": 0.75 * (1 - share), "kernel": share},
-    )
+    local_share = 0.8 * len(labels) / (len(labels) + 1000)
+    return Blend(first, adapted, _kernel_under(distance, features, labels), local_share)
 
 
 def _memberships(

@@ -8,17 +8,27 @@ from scipy.special import expit
 from workers.learning.labels import Labels
 from workers.learning.models.base import HeldOut, decisions, margins
 
+# The intercept and slope that are typical across data sets, and how firmly each is held against a few labels.
+PRIOR = np.array([-0.6, 5.0])
+FIRMNESS = np.diag([3.0, 0.5])
+
 
 def calibrate(held_out: HeldOut, labels: Labels) -> Callable[[np.ndarray], np.ndarray]:
-    """A rising logistic curve of the margin, fitted to whether held-out decisions were right."""
+    """A rising logistic curve of the margin, fitted to whether held-out decisions were right.
+
+    Chosen labels are harder than the pool, but mostly by having smaller margins, which the curve allows for.
+    """
     truth = labels.targets[held_out.places].toarray() > 0
-    right = (decisions(held_out.scores, labels.multi_label) == truth).all(axis=1)
-    margin = margins(held_out.scores, labels.multi_label)
-    design = np.column_stack([np.ones(len(margin)), margin])
-    prior, stiffness = np.array([-0.5, 6.0]), np.diag([1.0, 0.1])
+    # A class's only label is always wrong when held out, which says nothing about a model that has it.
+    fair = ~truth[:, labels.targets.sum(axis=0) == 1].any(axis=1)
+    scores = held_out.scores[fair]
+    right = (decisions(scores, labels.multi_label) == truth[fair]).all(axis=1)
+    design = np.column_stack([np.ones(len(scores)), margins(scores, labels.multi_label)])
     theta = np.zeros(2)
-    for _ in range(20):
+    for _ in range(20):  # Newton's method
         p = expit(design @ theta)
-        hessian = design.T @ (design * (p * (1 - p))[:, None]) + stiffness
-        theta += np.linalg.solve(hessian, design.T @ (right - p) - stiffness @ (theta - prior))
-    return lambda margin: expit(theta[0] + max(theta[1], 0) * margin)
+        hessian = design.T * (p * (1 - p)) @ design + FIRMNESS
+        theta += np.linalg.solve(hessian, design.T @ (right - p) - FIRMNESS @ (theta - PRIOR))
+    if theta[1] < 0:
+        return lambda margin: np.full(len(margin), right.mean())
+    return lambda margin: expit(theta[0] + theta[1] * margin)
