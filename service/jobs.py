@@ -219,12 +219,12 @@ def _uncounted(job: Row) -> dict[str, Any]:
 def retry_later(db: Connection, pool: Row, job: Row, problem: Problem, delay: float) -> None:
     """After a dead worker or an outage. Deaths are capped, since the job may be their cause.
 
-    An outage is not the job's fault, so it is waited out for as long as a job may take.
+    An outage of our own stores is not the job's fault, so it is waited out for as long as a job may take.
     """
     died = problem.status == 500
     tallies.add(db, job.pool_id, "interruption", job.kind, "worker" if died else "outage")
     changes: dict[str, Any] = {"status": "queued", "run_at": Now() + delay, "stage": None}
-    if not died and now(db) - job.created_at < settings().job_seconds:
+    if problem.status in (503, 507) and now(db) - job.created_at < settings().job_seconds:
         changes["params"] = _uncounted(job)
     elif (tries := job.attempt - job.params.get("earlier_attempts", 0)) >= settings().max_attempts:
         detail = f"Gave up after {tries} attempts (NEXTBATCH_MAX_ATTEMPTS). {problem.detail}"

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ConnectTimeoutError, NewConnectionError
 
 from schemas.problem import Refusal
 from schemas.settings import settings
@@ -105,7 +106,9 @@ class _GuardedAdapter(HTTPAdapter):
             if self.timed_out:
                 self.cut_off()
             return connected
-        raise failure
+        # A bare OSError would be taken for one that the server caused in mid-request, and be swallowed.
+        timed_out = isinstance(failure, TimeoutError)
+        raise (ConnectTimeoutError if timed_out else NewConnectionError)(link, "cannot connect") from failure
 
     def cut_off(self) -> None:
         self.timed_out = True

@@ -49,7 +49,7 @@ def test_a_worker_killed_in_mid_job(host, receiver, victim):
     upload = api.ok("POST", f"{pool}/items", files=BIG)
     batch = api.ok("POST", f"{pool}/batches", {"size": 5, "strategy": "random"})
     under_way(api, upload)
-    [worker] = host.processes("workers.app ingest")
+    worker = host.processes("workers.app ingest")[0]
     for process in [worker] if victim == "its parent" else worker.children():
         process.kill()
     upload = api.wait(upload)
