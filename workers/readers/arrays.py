@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -168,6 +169,8 @@ def _batches(arrays: dict[str, _Array], scratch: Path) -> Iterator[tuple[Rows, d
         for (role, array), part in zip(arrays.items(), parts, strict=True):
             if role.startswith("view:"):
                 views[role.removeprefix("view:")] = part.view(np.uint8) if part.dtype == bool else part
+            elif part.dtype.kind == "U" and part.view(f"{part.dtype.byteorder}u4").max() > sys.maxunicode:
+                raise Refusal(f"The array {quoted(array.name)} holds text that is not valid Unicode.")
             else:
                 columns[array.name] = (part[:, 0] if array.width == 1 else part).tolist()
         yield Rows(places, columns, places.stop / count), views
