@@ -5,7 +5,7 @@ from sqlalchemy import Connection, Row
 from schemas.audits import AutoLabelRun, HistoryPoint, Progress
 from schemas.base import Paging
 from schemas.pools import Counts
-from service import audits, models, pools
+from service import audits, models
 
 SETTLED = 0.02
 """The share of predictions that may change, twice running, in a model that counts as settled."""
@@ -48,9 +48,7 @@ def advise(counts: Counts, history: list[HistoryPoint], run: AutoLabelRun | None
     return f"Keep labelling: the latest labels still changed {changes[-1]:.1%} of the predictions."
 
 
-def report(db: Connection, pool: Row) -> Progress:
+def report(db: Connection, pool: Row, counts: Counts) -> Progress:
     history = [HistoryPoint(**model._mapping) for model in reversed(models.milestones(db, pool, pool.model))]
     runs = audits.listing(db, pool, Paging()).results
-    return Progress(
-        history=history, audits=runs, advice=advise(pools.counts(db, pool), history, next(iter(runs), None))
-    )
+    return Progress(history=history, audits=runs, advice=advise(counts, history, next(iter(runs), None)))

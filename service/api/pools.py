@@ -65,7 +65,8 @@ def list_models(call: Call, pool: str, query: Paging) -> Page[Model]:
 @route("GET /v1/pools/<pool>/progress", "read")
 def get_progress(call: Call, pool: str) -> Progress:
     """Read how the model has settled, and advice on when to stop."""
-    return progress.report(call.db, call.pool(pool))
+    found = call.pool(pool)
+    return progress.report(call.db, found, pools.counts(call.db, found))
 
 
 @route("POST /v1/pools/<pool>/auto-labels", "write")

@@ -67,7 +67,8 @@ def _map(call: Call, pool: Row, counts: Counts, batch_id: str | None) -> charts.
 def pool(call: Call, pool: str) -> str:
     map_job = maps.ensure(call.peek(pool))
     found = call.pool(pool)
-    counts, report = pools.counts(call.db, found), progress.report(call.db, found)
+    counts = pools.counts(call.db, found)
+    report = progress.report(call.db, found, counts)
     batches = batch_reports.listing(call.db, found, BatchFilter(limit=5)).results
     picked = next((batch for batch in batches if batch.size), None)
     if wanted := request.args.get("batch"):

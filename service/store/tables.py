@@ -64,7 +64,9 @@ def _workspace() -> Column:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
+    # SQLite uses a partial index only if the query has its very condition, and there SQLAlchemy writes `flag = 1`.
+    as_queried = f"{where} = 1" if where.isidentifier() else where
+    return Index(name, *columns, unique=unique, sqlite_where=text(as_queried), postgresql_where=text(where))
 
 
 workspaces = _table("workspaces", _serial(), Column("name", Text, nullable=False, unique=True))

@@ -388,7 +388,7 @@ def upgrade() -> None:
             "one_lease_an_item",
             ["pool_id", "row"],
             unique=True,
-            sqlite_where=sa.text("leased"),
+            sqlite_where=sa.text("leased = 1"),
             postgresql_where=sa.text("leased"),
         )
 
