@@ -10,6 +10,7 @@ from workers.learning.neighbours import nearest_others
 
 WEIGHT = 0.1
 _ENOUGH_POSITIVES = 40
+_MOST_CLASSES = 200
 _TOP_RANKED = 80
 _NEIGHBOURS = 8
 _SAME_LABEL = 10.0
@@ -17,10 +18,11 @@ _DOMINANCE = 0.25
 
 
 def balance(examples: Examples, aspect: Aspect, unlabelled: np.ndarray) -> Examples:
-    """Add guessed positives, from among the `unlabelled` rows, to each class that is short of them."""
+    """Add guessed positives, from among the `unlabelled` rows, to the classes that are shortest of them."""
     positives = examples.targets.sum(axis=0).astype(np.int64)
     wanted = np.minimum(len(examples.rows) - positives, _ENOUGH_POSITIVES) - positives
     short = np.flatnonzero((wanted > 0) & (positives > 0))
+    short = short[np.argsort(positives[short], kind="stable")[:_MOST_CLASSES]]
     if len(short) == 0 or len(unlabelled) == 0:
         return examples
     points = aspect(np.concatenate([examples.rows, unlabelled]))

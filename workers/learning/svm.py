@@ -13,7 +13,7 @@ from workers.learning.linalg import gaussian, inverse_root
 
 CENTRES = 768
 _STEPS = 30
-_WORK = 2e10
+_WORK = 8e9
 
 
 @dataclass(frozen=True)
