@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import StrictBool
+from pydantic import Field, StrictBool
 
 from schemas.base import Reply, Request, Slug, Word
 
@@ -9,7 +9,8 @@ Role = Literal["read", "write", "admin"]
 
 
 class NewWorkspace(Request):
-    name: Slug
+    name: str = Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=100)
+    """ASCII, as it travels in a header."""
 
 
 class Workspace(Reply):
