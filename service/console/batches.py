@@ -1,5 +1,8 @@
 """The pages that show items: a pool's batches, one batch, and the items with their votes."""
 
+import base64
+import io
+import re
 from collections.abc import Sequence
 from typing import get_args
 
@@ -10,20 +13,33 @@ from werkzeug import Response
 from schemas.base import Paging
 from schemas.batches import BatchFilter, BatchItem, BatchStatus, NewBatch, Strategy
 from schemas.items import Item, ItemFilter
+from schemas.problem import Refusal
 from service import batch_reports, batches, classes, item_reports, items
 from service.api.routing import Call
+from service.chunks import Label
 from service.console.pools import POOL, render_in
 from service.console.routing import PAGE, done, link, parse, route
 from service.store import tables
 
 ITEMS_A_PAGE = 30
+INLINE_IMAGE = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,")
+"""An item that came with vectors keeps its image as a URL. Never SVG, which can hold scripts."""
 
 
 def _pictured(call: Call, pool: Row, shown: Sequence[Item | BatchItem]) -> set[str]:
     """The ids whose image we hold. Any other image is an outside URL, which a page must not load."""
     c = tables.items.c
     with_image = c.pool_id == pool.id, c.id.in_([item.id for item in shown if item.image])
-    return set(call.db.scalars(select(c.id).where(*with_image, c.image_blob.is_not(None))))
+    stored = call.db.scalars(select(c.id).where(*with_image, c.image_blob.is_not(None)))
+    return {*stored, *(item.id for item in shown if INLINE_IMAGE.match(item.image or ""))}
+
+
+def _given(call: Call, pool: Row, shown: Sequence[BatchItem]) -> dict[str, Label | None]:
+    """The labels that people have given these items, by id."""
+    ids = {row: item_id for item_id, row in items.rows_of(call.db, pool, [item.id for item in shown]).items()}
+    c, names = tables.labels.c, classes.names(call.db, pool)
+    found = call.db.execute(select(c.row, c.label).where(c.pool_id == pool.id, c.row.in_(ids)))
+    return {ids[row]: names.label(label) for row, label in found if label is not None}
 
 
 @route(f"GET {POOL}/batches")
@@ -45,9 +61,6 @@ def batch(call: Call, id: str) -> str:
     found = batch_reports.find(call.db, call.caller, id)
     pool = call.db.execute(select(tables.pools).where(tables.pools.c.id == found.pool_id)).one()
     page = batch_reports.item_page(call.db, found, parse(Paging, limit=ITEMS_A_PAGE))
-    rows = items.rows_of(call.db, pool, [item.id for item in page.results]).values()
-    labelled = call.db.execute(item_reports.with_labels(pool).where(tables.items.c.row.in_(rows))).all()
-    names = classes.names(call.db, pool)
     return render_in(
         call,
         pool,
@@ -55,7 +68,7 @@ def batch(call: Call, id: str) -> str:
         batch=batch_reports.summary(found),
         page=page,
         pictured=_pictured(call, pool, page.results),
-        given={item.id: names.label(item.label) for item in labelled if item.label is not None},
+        given=_given(call, pool, page.results),
     )
 
 
@@ -83,6 +96,12 @@ def item(call: Call, pool: str) -> str:
 @route(f"GET {POOL}/thumbnail")
 def thumbnail(call: Call, pool: str) -> Response:
     found = items.find(call.db, call.pool(pool), request.args.get("id", ""))
-    response = send_file(*items.image_file(found, thumbnail=True))
+    if inline := INLINE_IMAGE.match(found.image or ""):
+        try:
+            response = send_file(io.BytesIO(base64.b64decode(found.image[inline.end() :])), inline[1])
+        except ValueError:
+            raise Refusal(f"The image of item {found.id!r} is not valid base64.", 404) from None
+    else:
+        response = send_file(*items.image_file(found, thumbnail=True))
     response.cache_control.private = True
     return response

@@ -70,7 +70,7 @@ def pool(call: Call, pool: str) -> str:
     counts = pools.counts(call.db, found)
     report = progress.report(call.db, found, counts)
     batches = batch_reports.listing(call.db, found, BatchFilter(limit=5)).results
-    picked = next((batch for batch in batches if batch.size), None)
+    picked = max(batches, key=lambda batch: (batch.status == "open", batch.size > 0), default=None)
     if wanted := request.args.get("batch"):
         if (row := batch_reports.find(call.db, call.caller, wanted)).pool_id != found.id:
             raise Refusal(f"The pool has no batch {wanted!r}.", 404)

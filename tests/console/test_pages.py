@@ -6,6 +6,9 @@ import io
 import pytest
 from PIL import Image
 
+from tests.connectors.connected import WORDS, Connected, texts
+from tests.connectors.fake_studio import FakeStudio
+from tests.connectors.studio import TOKEN, Project, config
 from tests.console.visitor import Page, page_of
 from tests.support.data import blobs, ids, label
 from tests.support.servers import until
@@ -101,6 +104,20 @@ def test_an_auto_labelling_run_is_started_reported_and_undone(api, visitor):
     assert api.ok("GET", pool)["counts"]["auto"] == 0
 
 
+def test_a_tool_shows_its_project_and_its_problem_but_never_its_token(api, visitor):
+    with FakeStudio() as studio:
+        tool = Connected(api, Project(studio, config(*WORDS), texts(6)).destination())
+        tool.wait(items=6)
+        path = page_of(tool.pool) + "/destinations"
+        until(lambda: f"{tool.read()['details']['title']} · 6 tasks" in visitor.open(path).text)
+        api.ok("PATCH", tool.path, {"token": "wrongtoken"})
+        problem = until(lambda: tool.read()["problem"])
+        for page in map(visitor.open, (path, page_of(tool.pool))):
+            assert problem[:100] in page.text
+            assert TOKEN not in page.reply.text and "wrongtoken" not in page.reply.text
+        api.ok("DELETE", f"{tool.path}?force=true")
+
+
 def test_a_disputed_item_shows_each_annotators_vote(api, visitor):
     pool = api.new_pool(blobs(6)[0], multi_label=True)
     votes = [("0-0", "first", ["cat", "dog"]), ("0-0", "second", []), ("0-1", "first", ["cat"])]
@@ -131,19 +148,22 @@ def test_users_text_stays_text_on_every_page(api, visitor):
         assert "default-src 'none'" in page.reply.headers["Content-Security-Policy"]
 
 
-def test_thumbnails_come_from_this_server_and_outside_images_are_not_loaded(api, visitor, receiver):
+@pytest.mark.parametrize(("fields", "size"), [({}, (256, 128)), ({"vector": [1]}, (600, 300))])
+def test_pictures_come_from_this_server(api, visitor, fields, size):
     Image.new("RGB", (600, 300), "teal").save(file := io.BytesIO(), "PNG")
-    pool = api.new_pool(
-        [{"id": "a/b", "image": "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()}]
-    )
-    [source] = [img["src"] for img in visitor.open(page_of(pool) + "/items").all("img") if img["alt"]]
-    reply = visitor.get(source)
-    assert (
-        Image.open(io.BytesIO(reply.content)).size == (256, 128)
-        and "private" in reply.headers["Cache-Control"]
-    )
-    outside = visitor.open(page_of(api.new_pool([{"vector": [1], "image": receiver.url}])) + "/items")
-    assert receiver.url in outside.text and not any(img["alt"] for img in outside.all("img"))
+    image = "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
+    page = visitor.open(page_of(api.new_pool([{"id": "a/b", "image": image, **fields}])) + "/items")
+    [reply] = [visitor.get(img["src"]) for img in page.all("img") if img["alt"]]
+    assert Image.open(io.BytesIO(reply.content)).size == size and "private" in reply.headers["Cache-Control"]
+
+
+def test_outside_scriptable_and_broken_images_are_not_served(api, visitor, receiver):
+    images = (receiver.url, "data:image/svg+xml;base64,PHN2Zy8+", "data:image/png;base64,é")
+    path = page_of(api.new_pool([{"id": n, "vector": [n], "image": url} for n, url in enumerate(images)]))
+    page = visitor.open(f"{path}/items")
+    assert receiver.url in page.text and all(img["src"].startswith("/") for img in page.all("img"))
+    for n in range(3):
+        visitor.open(f"{path}/thumbnail", 404, id=n)
 
 
 def test_long_lists_and_long_texts_are_cut(api, visitor):
