@@ -2,6 +2,7 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,16 @@ def _strategy(name: str, seed: int) -> Any:
     }[name](**shared)
 
 
+def querier(name: str, classes: np.ndarray, seed: int) -> Callable[[np.ndarray, np.ndarray, int], np.ndarray]:
+    """A peer as a function from the features, the labels so far (-1 where missing) and a size to its picks."""
+    from skactiveml.classifier import SklearnClassifier
+
+    strategy = _strategy(name, seed)
+    classifier = SklearnClassifier(logistic(), classes=classes, missing_label=_MISSING, random_state=seed)
+    extra = {} if name in ("random", *_LABEL_FREE) else {"clf": classifier}
+    return lambda x, known, size: strategy.query(x, known, batch_size=size, **extra)
+
+
 def _predictions(name: str, x: np.ndarray, known: np.ndarray) -> dict[str, np.ndarray]:
     labelled = known != _MISSING
     models = {"logistic": logistic(), "svc": SVC(C=10)}
@@ -45,18 +56,12 @@ def _predictions(name: str, x: np.ndarray, known: np.ndarray) -> dict[str, np.nd
 
 def run(name: str, task: Split, seed: int) -> tuple[list[float], dict[str, list[float]]]:
     """Test accuracy after each round, and pool accuracy after each round by classifier."""
-    from skactiveml.classifier import SklearnClassifier
-
     y = task.pool.y
-    strategy, known = _strategy(name, seed), np.full(len(y), _MISSING)
-    classifier = SklearnClassifier(
-        logistic(), classes=np.unique(y), missing_label=_MISSING, random_state=seed
-    )
-    extra = {} if name in ("random", *_LABEL_FREE) else {"clf": classifier}
+    ask, known = querier(name, np.unique(y), seed), np.full(len(y), _MISSING)
     test, pool = [], defaultdict(list)
     with warnings.catch_warnings(action="ignore"):  # about fitting on no labels, which every run starts with
         for _ in range(ROUNDS):
-            picks = strategy.query(task.x, known, batch_size=task.batch, **extra)
+            picks = ask(task.x, known, task.batch)
             known[picks] = y[picks]
             test.append(task.test_accuracy(np.flatnonzero(known != _MISSING)))
             for key, predicted in _predictions(name, task.x, known).items():
