@@ -20,6 +20,8 @@ app = typer.Typer(
 )
 
 Url = Annotated[str, typer.Option(help="The tool's address.")]
+STEPS = ("upload", "prepare", "batch")
+"""The jobs that lead to a first batch."""
 MODES = {
     "order": "Its tasks become the pool's items, and our batches come first.",
     "import": "It gets the pool's batches as new tasks.",
@@ -43,21 +45,19 @@ class Loop:
         int | None, typer.Option(min=1, help="Refill when fewer are left. Default: half a batch.")
     ] = None
     strategy: Annotated[Strategy | None, typer.Option(help="Default: auto.")] = None
-    lexical: Annotated[
-        bool, typer.Option("--lexical", help="Encode a new pool's texts without a model to download.")
-    ] = False
+    lexical: Annotated[bool, typer.Option("--lexical", help="Encode texts without a model to download.")] = (
+        False
+    )
     allow_private: Annotated[
         bool, typer.Option("--allow-private", "--yes", help="Approve a private address without being asked.")
     ] = False
     wait: Annotated[bool, typer.Option(help="Stay until the first batch is in the tool.")] = True
 
 
-def _ensure_pool(api: Client, name: str, lexical: bool) -> bool:
+def _ensure_pool(api: Client, name: str) -> bool:
     """Returns whether it had to be made."""
     try:
-        api.call(
-            "POST", route("pools"), {"name": name} | ({"features": {"text": "lexical"}} if lexical else {})
-        )
+        api.call("POST", route("pools"), {"name": name})
     except Failure as failure:
         if failure.status != 409:
             raise
@@ -88,36 +88,36 @@ def _start_autopilot(api: Client, pool: str, loop: Loop) -> Json:
 
 
 def _await_first_batch(api: Client, pool: str, destination: Json) -> Json:
+    """Ends without one once nothing has been under way for a moment, as in a project that is empty or finished."""
     idle = 0
     with progress("Reading the tasks") as report:
         while not destination["details"].get("ranked") and idle < 3:
             time.sleep(0.5)
             destination = api.get(route("destinations", destination["id"]))
-            if destination["problem"]:
-                raise Failure(f"{destination['problem']} The connection stays, and Nextbatch keeps trying.")
-            jobs = api.get(route("jobs"), pool=pool, limit=20)["results"]
-            working = [
-                job
-                for job in jobs
-                if job["status"] in UNFINISHED and job["kind"] in ("upload", "prepare", "batch")
+            jobs = [
+                job for job in api.get(route("jobs"), pool=pool, limit=20)["results"] if job["kind"] in STEPS
             ]
+            working = [job for job in jobs if job["status"] in UNFINISHED]
+            failed = (
+                jobs and jobs[0]["status"] == "failed" and jobs[0]["created_at"] > destination["created_at"]
+            )
+            if problem := destination["problem"] or (failed and jobs[0]["error"]["detail"]):
+                raise Failure(f"{problem} The pool stays connected until `nextbatch disconnect {pool}`.")
             if working:
                 report(working[-1]["progress"] or None, (working[-1]["stage"] or "waiting").capitalize())
-            quiet = (
-                destination["synced_at"]
-                and not working
-                and not api.get(route("pools", pool))["counts"]["leased"]
+            busy = (
+                working or not destination["synced_at"] or api.get(route("pools", pool))["counts"]["leased"]
             )
-            if quiet and (failed := next((job for job in jobs if job["status"] == "failed"), None)):
-                raise Failure(f"{failed['error']['detail']} The connection stays.")
-            idle = idle + 1 if quiet else 0
+            idle = 0 if busy else idle + 1
     return destination
 
 
 def _connect(api: Client, body: Json, default_pool: str, loop: Loop) -> Json:
     pool = loop.pool or default_pool
-    made = _ensure_pool(api, pool, loop.lexical)
+    made = _ensure_pool(api, pool)
     try:
+        if loop.lexical:
+            api.call("PATCH", route("pools", pool), {"features": {"text": "lexical"}})
         destination = _add(api, pool, body | given(mode=loop.mode), loop.allow_private)
     except (Failure, typer.Abort):
         if made:

@@ -16,24 +16,33 @@ from service.store.tables import destinations
 SECONDS = 30
 
 
-def _from_tool(tool: Tool, url: str) -> outbound.Answer:
-    """Raises Away where the fault is the tool's, so that its images are not written off as broken."""
-    limit = settings().max_image_bytes
-    try:
-        answer = tool.signed("GET", url, seconds=SECONDS, max_bytes=limit)
-    except Refusal as error:
-        raise Away(str(error)) from None
-    except Away as error:
-        if "larger than" in str(error):
-            raise Refusal(f"it is larger than {limit:,} bytes") from None
-        raise
+def _plainly(url: str) -> outbound.Answer:
+    return outbound.call("GET", url, seconds=SECONDS, max_bytes=settings().max_image_bytes)
+
+
+def _ask(tool: Tool, url: str) -> outbound.Answer:
+    answer = tool.signed("GET", url, seconds=SECONDS, max_bytes=settings().max_image_bytes)
     if answer.status == 401:
-        raise Away(f"{tool.name} refused the token for an image.")
+        raise Refusal(f"{tool.name} refused the token for it")
+    return answer
+
+
+def _from_tool(destination: Row, tool: Tool, url: str) -> outbound.Answer:
+    """An image counts as broken only if it fails again while the tool is well. Otherwise this raises Away."""
+    try:
+        answer = _ask(tool, url)
+    except (Away, Refusal):
+        try:
+            tool_of(destination).questions()
+        except Refusal as error:
+            raise Away(str(error)) from None
+        try:
+            answer = _ask(tool, url)
+        except Away as error:
+            raise Refusal(str(error)) from None
     if 300 <= answer.status < 400 and "Location" in answer.headers:
         # An image in cloud storage comes as a signed link. It gets neither the token nor the tool's approval.
-        return outbound.call(
-            "GET", urljoin(url, answer.headers["Location"]), seconds=SECONDS, max_bytes=limit
-        )
+        return _plainly(urljoin(url, answer.headers["Location"]))
     return answer
 
 
@@ -43,13 +52,14 @@ def image_fetcher(pool: Row) -> Callable[[str], bytes]:
         tools = select(destinations).where(
             destinations.c.pool_id == pool.id, destinations.c.kind != "webhook"
         )
-        tool = next(map(tool_of, db.execute(tools)), None)
+        destination = db.execute(tools).first()
+    tool = tool_of(destination) if destination else None
 
     def fetch(url: str) -> bytes:
-        if tool and origin(url) == origin(tool.url):
-            answer = _from_tool(tool, url)
+        if destination and tool and origin(url) == origin(tool.url):
+            answer = _from_tool(destination, tool, url)
         else:
-            answer = outbound.call("GET", url, seconds=SECONDS, max_bytes=settings().max_image_bytes)
+            answer = _plainly(url)
         if answer.status != 200:
             raise Refusal(f"its URL answered {answer.status}")
         return answer.body

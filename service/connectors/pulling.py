@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection, Row, delete, func, select
+from sqlalchemy import Connection, Row, delete, exists, func, select
 
 from service import items, jobs, labels
 from service.chunks import Vote
@@ -66,6 +66,8 @@ def _store(turn: Turn, page: Sequence[Task], upload: adopting.Upload | None) -> 
         old = before.get(found.id)
         joined = bool(old and old["item"] == found.item)
         task, left_out, wanted = _sort(turn, pool, found, known.get(found.item or ""), joined)
+        if wanted and old and found.item not in known:
+            left_out = old["left_out"]  # a broken image stays on record while it is tried again
         if wanted and upload:
             upload.add(task)
         if task.item is None:
@@ -106,9 +108,10 @@ def _forget(turn: Turn, gone: Sequence[str]) -> None:
 def _count(turn: Turn) -> None:
     with read() as db:
         turn.details["tasks"] = db.scalar(select(func.count()).where(turn.its_tasks))
-        odd = turn.its_tasks, tasks.c.left_out.is_not(None)
+        its_item = tables.items.c.pool_id == tasks.c.pool_id, tables.items.c.id == tasks.c.item
+        odd = turn.its_tasks, tasks.c.left_out.is_not(None), ~exists().where(*its_item)
         first = db.execute(select(tasks.c.id, tasks.c.left_out).where(*odd).limit(1)).first()
-        count = db.scalar(select(func.count()).where(*odd)) if first else 0
+        count = db.scalar(select(func.count()).select_from(tasks).where(*odd)) if first else 0
     turn.details["left_out"] = first and f"{count:,}, such as task {first.id}: {first.left_out}."
 
 

@@ -119,11 +119,12 @@ class FakeStudio(Served):
         }
 
     def _predict(self, project):
-        for one in request.json:
+        valid = [one for one in request.json if not (one["result"] and self.projects[project].get("strict"))]
+        for one in valid:
             self.predictions.append(
                 {"id": next(self.ids), "project": self.tasks[one["task"]]["project"], **one}
             )
-        return {"created": len(request.json)}
+        return {"created": len(valid)}
 
     def _versions(self, project):
         names = [one["model_version"] for one in reversed(self.predictions) if one["project"] == project]

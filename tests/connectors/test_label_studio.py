@@ -306,3 +306,48 @@ def test_tasks_whose_numbers_are_the_ids_of_other_items_are_not_joined(api, fake
     assert (
         "their texts differ" in api.post(f"{pool}/destinations", json=project.destination()).json()["detail"]
     )
+
+
+def test_the_order_stands_when_suggestions_are_dropped_and_old_rounds_are_cleared(api, fake_studio):
+    project, link = connect(api, fake_studio, strict=True)
+    for task, label in zip(project.ids[:6], texts(6).values(), strict=True):
+        project.admin.annotate(task, label)
+    old = [
+        {"task": project.ids[0], "model_version": f"nextbatch-{n}", "score": 1, "result": []}
+        for n in range(15)
+    ]
+    project.admin.ok("POST", f"{project.path}/import/predictions", old)
+    link.wait(labelled=6)
+    assert ids(link.batch(3)) == project.order()
+    assert "without them" in link.read()["details"]["warning"]
+    assert len(project.admin.ok("GET", f"{project.path}/model-versions/")) == 10
+
+
+def test_a_project_that_is_down_is_restored_when_it_is_back(api, fake_studio):
+    project = Project(fake_studio, TOPICS, texts(6))
+    relay = Relay(fake_studio.url)
+    with relay:
+        link = Connected(api, project.destination(url=relay.url))
+        link.wait(items=6)
+        link.batch(2)
+    left = api.ok("DELETE", link.path)
+    assert left["disconnecting"] and "Cannot reach" in left["problem"]
+    with relay:
+        until(lambda: api.get(link.path).status_code == 404)
+    assert project.settings()["sampling"] == "Sequential sampling"
+
+
+def test_images_are_not_written_off_while_label_studio_is_down(api, fake_studio):
+    project = Project(fake_studio, PICTURES)
+    project.admin.ok("POST", f"{project.path}/import", files={"file": ("red.png", png("red"))})
+    pool, relay = new_pool(api), Relay(fake_studio.url)
+    api.ok("PATCH", pool, {"paused": True})
+    with relay:
+        link = Connected(api, project.destination(url=relay.url), pool)
+        (job,) = until(lambda: api.all("/v1/jobs", pool=pool.rpartition("/")[2]))
+    api.ok("PATCH", pool, {"paused": False})
+    until(
+        lambda: {"status": "queued", "attempt": 1}.items() <= api.ok("GET", f"/v1/jobs/{job['id']}").items()
+    )
+    with relay:
+        link.wait(items=1)
