@@ -85,5 +85,6 @@ def _kernel_under(distance: np.ndarray, features: Features, labels: Labels) -> R
     mixed = 0.3 * np.eye(len(distance)) + 0.7 * distance @ distance.T.astype(np.float64)
     tempered = np.linalg.cholesky(mixed).astype(np.float32)
     # As many centres as keep both applying the kernel to every row and fitting it within seconds.
-    centres = int(np.clip(min(1.5e9 / len(features), (3e11 / len(labels)) ** 0.5), 1000, 4096))
+    applying = 7e11 / (len(features) * (500 + len(labels.classes)))
+    centres = int(np.clip(min(applying, (3e11 / len(labels)) ** 0.5), 1000, 4096))
     return kernel.fit(lambda rows: features.x[rows] @ tempered, labels, centres)

@@ -24,7 +24,7 @@ KNOWN = 20_000
 NOISE = 0.5
 LINEAR_SHARE = 0.3
 LIFT = 0.0
-EXPLORE = 0.15
+EXPLORE = 0.12
 
 
 def select(query: Query, options: NoOptions) -> Selection:
@@ -64,8 +64,12 @@ def _uncertainty(features: Features, labels: Labels, rows: np.ndarray) -> np.nda
         agree = (decisions(scores, labels.multi_label) == decisions(plain, labels.multi_label)).all(axis=1)
         unsure[span] = 1 - margins(scores, labels.multi_label)
         lagging[span] = 1 - 2 * np.where(agree, 1, -1) * margins(plain, labels.multi_label)
-    unsure, lagging = unsure.clip(1e-3, 1) ** 2, lagging.clip(1e-3, 1.5) ** 2
-    return (1 - LINEAR_SHARE) * unsure / unsure.mean() + LINEAR_SHARE * lagging / lagging.mean()
+    # While labels are few, the model is wrong in places where it feels sure. Later its doubts can be trusted.
+    sharpness = float(np.clip(min(len(labels) / 150, len(labels) / max(1, 2 * len(labels.classes))), 1, 8))
+    unsure, lagging = unsure.clip(1e-3, 1), lagging.clip(1e-3, 1.5) ** 2
+    unsure = (unsure / unsure.max()).clip(1e-6 ** (0.5 / sharpness)) ** (2 * sharpness)
+    share = LINEAR_SHARE / sharpness**2
+    return (1 - share) * unsure / unsure.mean() + share * lagging / lagging.mean()
 
 
 def _draw(u: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +109,7 @@ def _remote_count(query: Query, free: int) -> int:
     """How many picks go in search of classes too rare to show in a working set: fewer as the labels grow."""
 
     def due(picks: int) -> int:
-        return int(EXPLORE * max(0, 1 - WORKING / free) * 1000 * np.log1p(picks / 1000))
+        return int(EXPLORE * max(0, 1 - WORKING / free) * 300 * np.log1p(picks / 300))
 
     before = len(query.labels) + len(query.leased)
     return due(before + query.size) - due(before)
