@@ -42,10 +42,12 @@ def test_the_map_shows_labels_and_picks_and_holds_still_until_it_is_outgrown(api
     assert len(grown) == 96 and set(spots(first)) <= set(grown)
     api.ok("DELETE", f"{pool}/items/0-89")
     assert len(spots(visitor.open(page_of(pool)))) == 95
+    until(lambda: api.all("/v1/jobs", pool=batch["pool"], kind="purge", status="succeeded"))
+    assert set(spots(visitor.mapped(page_of(pool)))) <= set(grown)
     api.result(f"{pool}/items", {"items": blobs(60, seed=2)[0]})
     assert len(spots(visitor.mapped(page_of(pool)))) == 155
     placed = [job["result"]["placed"] for job in api.all("/v1/jobs", pool=batch["pool"], kind="map")]
-    assert placed[0] == 155 and placed[-2:] == [6, 90]
+    assert placed == [155, 0, 6, 90]
 
 
 def test_an_open_page_queues_one_job_and_respects_its_cancelling(api, visitor):
