@@ -15,6 +15,7 @@ from workers.learning.neighbours import nearest_others
 LANDMARKS = 512
 GRAPH_ROWS = 3000
 PENALTY = 0.05
+_LONGEST = 5
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,16 @@ class Kernel:
     neighbours: int = 5
 
     def inputs(self, x: np.ndarray) -> np.ndarray:
-        return sphered(x) if self.kind == "gaussian" else x
+        if self.kind == "gaussian":
+            return sphered(x)
+        # The other kernels grow with a row's length, so that one far outlier would outweigh the pool.
+        return x / np.maximum(np.sqrt(squared_lengths(x)) / _LONGEST, 1)[:, None]
 
     def matrix(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The plain kernel K between two sets of `inputs`."""
         if self.kind == "gaussian":
             return gaussian(a, b, 1 / self.width)
-        # A far outlier's powers would overflow float32.
-        products = a.astype(np.float64) @ b.T
+        products = a @ b.T
         return products if self.kind == "linear" else ((1 + products) / 2) ** self.degree
 
 
@@ -63,9 +66,7 @@ def _deform(features: Features, kernel: Kernel) -> Aspect:
         roughness = (f.T @ (laplacian(points, kernel.neighbours) @ f)).astype(np.float64)
         axes = axes @ inverse_root(np.eye(len(roughness)) + kernel.gamma * roughness, floor=0)
     axes = axes / np.float32(np.sqrt(squared_lengths(plain @ axes).mean() + TINY))
-    return lambda rows: (kernel.matrix(kernel.inputs(x[rows]), landmarks) @ axes).astype(
-        np.float32, copy=False
-    )
+    return lambda rows: kernel.matrix(kernel.inputs(x[rows]), landmarks) @ axes
 
 
 def laplacian(points: np.ndarray, neighbours: int) -> sparse.csr_array:
