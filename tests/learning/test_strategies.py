@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from tests.learning.pools import AWKWARD, NO_LABELS, clustered, clusters, first, query, tagged
 from workers.learning.features import prepare
 from workers.learning.labels import Labels
+from workers.learning.models import predict
 from workers.learning.simulation import simulate
 from workers.learning.strategies import STRATEGIES, select
 
@@ -146,3 +147,14 @@ def test_auto_needs_fewer_labels_than_random_picks():
         return np.mean([r.accuracy for r in simulate(features, first(600, y), name, rounds=3, size=15)])
 
     assert accuracy("auto") > accuracy("random") + 0.1
+
+
+@pytest.mark.parametrize("truth", [first, tagged])
+@pytest.mark.parametrize("labelled", [600, 1200])
+def test_auto_spends_later_batches_on_rows_that_the_model_gets_wrong(truth, labelled):
+    features, y = clustered(2500, spread=1.2)
+    labels = truth(labelled, y)
+    predicted = predict("auto", features, labels)
+    wrong = np.array([predicted.sets[a] != labels.sets[b] for a, b in zip(predicted.codes, y, strict=True)])
+    picks = checked("auto", query(features, labels, size=100)).rows
+    assert wrong[picks].mean() > 2 * wrong[labelled:].mean()

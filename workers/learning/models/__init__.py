@@ -50,8 +50,10 @@ def predict(
     confidence = calibrate(model.held_out(), labels)
     n = len(features if rows is None else rows)
     codes, margin = np.empty(n, np.int32), np.empty(n, np.float32)
-    sets = {} if labels.multi_label else {(c,): c for c in range(labels.classes[-1] + 1)}
-    for span in spans(n, min(16_384, 2**23 // max(1, len(labels.classes)))):
+    singles = range(0 if labels.multi_label else labels.classes[-1] + 1)
+    sets: dict[tuple[int, ...], int] = {(c,): c for c in singles}
+    block = min(16_384, 2**23 // max(1, len(labels.classes)))
+    for span in spans(n, block):
         scores = model.scores(span if rows is None else rows[span])
         margin[span] = margins(scores, labels.multi_label)
         if labels.multi_label:

@@ -4,14 +4,14 @@ The `graph` model's predictions teach a distance that separates the classes bett
 under it; and that model's predictions teach a better distance still.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from workers.learning import metric, smoothing
-from workers.learning.features import Features
+from workers.learning.features import RANK, Features
 from workers.learning.labels import Labels
 from workers.learning.linalg import spread_sample
 from workers.learning.models import graph, kernel
@@ -22,6 +22,7 @@ from workers.learning.rows import Index, positions, spans
 SAMPLE = 10_000
 PASSES = 2
 FIRST_SHARE = 0.25
+FEWEST_CENTRES, MOST_CENTRES = 1000, 4096
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,18 @@ def fit(features: Features, labels: Labels) -> Blend:
     return Blend(first, adapted, _kernel_under(distance, features, labels), local_share)
 
 
+def sketch(features: Features, labels: Labels) -> Callable[[Index], np.ndarray]:
+    """Scores quick enough to fit for every batch: `graph`, and a small kernel once labels outgrow its rank."""
+    first = graph.fit(features, labels)
+    if len(labels) <= 4 * RANK:
+        return first.scores
+    distance = metric.learn(
+        features, _memberships(features, labels, first, spread_sample(len(features), 2000))
+    )
+    local = kernel.fit(lambda rows: features.x[rows] @ distance, labels, FEWEST_CENTRES)
+    return lambda rows: (first.scores(rows) + 2 * local.scores(rows)) / 3
+
+
 def _memberships(
     features: Features, labels: Labels, model: Ridge, sample: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -86,5 +99,5 @@ def _kernel_under(distance: np.ndarray, features: Features, labels: Labels) -> R
     tempered = np.linalg.cholesky(mixed).astype(np.float32)
     # As many centres as keep both applying the kernel to every row and fitting it within seconds.
     applying = 7e11 / (len(features) * (500 + len(labels.classes)))
-    centres = int(np.clip(min(applying, (3e11 / len(labels)) ** 0.5), 1000, 4096))
+    centres = int(np.clip(min(applying, (3e11 / len(labels)) ** 0.5), FEWEST_CENTRES, MOST_CENTRES))
     return kernel.fit(lambda rows: features.x[rows] @ tempered, labels, centres)

@@ -10,7 +10,7 @@ from workers.learning import coverage, design
 from workers.learning.features import Features
 from workers.learning.labels import Labels
 from workers.learning.linalg import spread_sample, unit
-from workers.learning.models import graph
+from workers.learning.models.auto import sketch
 from workers.learning.models.base import decisions, margins
 from workers.learning.models.ridge import fit_ridge, with_intercept
 from workers.learning.rows import spans
@@ -52,15 +52,15 @@ def select(query: Query, options: NoOptions) -> Selection:
 
 
 def _uncertainty(features: Features, labels: Labels, rows: np.ndarray) -> np.ndarray:
-    """Large where the `graph` model is unsure, and where a plain linear model fails to follow it.
+    """Large where the model is unsure, and where a plain linear model fails to follow it.
 
     The second term makes the labels worth more to a model that the user trains on them alone.
     """
-    smooth = graph.fit(features, labels)
+    model = sketch(features, labels)
     linear = fit_ridge(with_intercept(features.x.__getitem__), labels, 0.1)
     unsure, lagging = np.empty((2, len(rows)), np.float32)
     for span in spans(len(rows), 2048):
-        scores, plain = smooth.scores(rows[span]), linear.scores(rows[span])
+        scores, plain = model(rows[span]), linear.scores(rows[span])
         agree = (decisions(scores, labels.multi_label) == decisions(plain, labels.multi_label)).all(axis=1)
         unsure[span] = 1 - margins(scores, labels.multi_label)
         lagging[span] = 1 - 2 * np.where(agree, 1, -1) * margins(plain, labels.multi_label)
