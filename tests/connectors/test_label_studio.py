@@ -347,7 +347,7 @@ def test_images_are_not_written_off_while_label_studio_is_down(api, fake_studio)
         (job,) = until(lambda: api.all("/v1/jobs", pool=pool.rpartition("/")[2]))
     api.ok("PATCH", pool, {"paused": False})
     until(
-        lambda: {"status": "queued", "attempt": 1}.items() <= api.ok("GET", f"/v1/jobs/{job['id']}").items()
+        lambda: {"status": "queued", "attempts": 1}.items() <= api.ok("GET", f"/v1/jobs/{job['id']}").items()
     )
     with relay:
         link.wait(items=1)
