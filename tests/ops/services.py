@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import socket
+import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
@@ -170,6 +171,16 @@ def sql(host, statement, **values):
     with connect(url).begin() as db:
         result = db.execute(text(statement), values)
         return result.all() if result.returns_rows else None
+
+
+def drop_stale_copies(*hosts):
+    """What each host does by itself once a minute."""
+    command = sys.executable, "-c", "from service.store import blobs; blobs.drop_stale_copies()"
+    runs = [
+        subprocess.Popen(command, env=host.environment | {"NEXTBATCH_DATA_DIR": str(host.folder / "data")})
+        for host in hosts
+    ]
+    assert {run.wait() for run in runs} <= {0}
 
 
 class Cluster(ExitStack):

@@ -2,8 +2,6 @@
 
 import re
 import secrets
-import subprocess
-import sys
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -12,7 +10,7 @@ import pytest
 
 from service.store.tables import metadata
 from tests.ops.scenes import image_url, new_workspace, png, settle
-from tests.ops.services import sql
+from tests.ops.services import drop_stale_copies, sql
 from tests.support.data import blobs, label
 from tests.support.servers import until
 
@@ -29,7 +27,7 @@ def on_disk(folder):
 def place(request, hosts):
     if request.param == "sqlite":
         host = hosts("sqlite")
-        return SimpleNamespace(host=host, everything=lambda: on_disk(host.folder / "data"))
+        return SimpleNamespace(host=host, keepers=[], everything=lambda: on_disk(host.folder / "data"))
     cluster = request.getfixturevalue("cluster")
 
     def everything():
@@ -38,15 +36,10 @@ def place(request, hosts):
             for table in metadata.sorted_tables
         }
         for host in cluster.hosts:
-            subprocess.run(
-                [sys.executable, "-c", "from service.store import blobs; blobs.drop_stale_copies()"],
-                env=host.environment | {"NEXTBATCH_DATA_DIR": str(host.folder / "data")},
-                check=True,
-            )
             found |= on_disk(host.folder / "data")
         return found | cluster.s3.files("cluster")
 
-    return SimpleNamespace(host=cluster.apis[0], everything=everything)
+    return SimpleNamespace(host=cluster.apis[0], keepers=cluster.hosts, everything=everything)
 
 
 def holders(place, marks):
@@ -57,10 +50,13 @@ def holders(place, marks):
     }
 
 
-def let_the_grace_pass(host, pool_ids):
+def let_the_grace_pass(place, pool_ids):
+    host = place.host
+    drop_stale_copies(*place.keepers)
     ours = f"delete_after IS NOT NULL AND pool_id IN ({', '.join(str(row[0]) for row in pool_ids)})"
     sql(host, f"UPDATE blobs SET delete_after = 0 WHERE {ours}")
     until(lambda: not sql(host, f"SELECT key FROM blobs WHERE {ours}"))
+    drop_stale_copies(*place.keepers)
 
 
 def marked_pools(api, receiver):
@@ -96,7 +92,7 @@ def test_deleting_an_item_and_then_its_pool_removes_them_everywhere(place, recei
     for pool in pools:
         api.ok("DELETE", f"{pool}/items/{marks['id'].decode()}")
     settle(api)
-    let_the_grace_pass(place.host, pool_ids)
+    let_the_grace_pass(place, pool_ids)
     assert holders(place, marks) == {what: [] for what in marks}
     assert api.get(f"{pools[1]}/images/kept").content == png(0)
     api.result(f"{pools[0]}/models")
@@ -104,7 +100,7 @@ def test_deleting_an_item_and_then_its_pool_removes_them_everywhere(place, recei
     for pool in pools:
         api.ok("DELETE", pool)
     until(lambda: not sql(place.host, mine, name=workspace))
-    let_the_grace_pass(place.host, pool_ids)
+    let_the_grace_pass(place, pool_ids)
     left = place.everything()
     for pool, (pool_id,) in zip(pools, sorted(pool_ids), strict=True):
         assert not [name for name in left if re.search(rf"(blobs|blob-copies)/{pool_id}/", name)]
