@@ -56,7 +56,7 @@ def _scalar(value: Any) -> str | None:
     return str(value) if type(value) in (str, int, float) else None
 
 
-def _by_machine(annotation: Json) -> bool:
+def by_machine(annotation: Json) -> bool:
     """Whether it was made from a prediction in bulk. Deleting the prediction clears `parent_prediction`."""
     results = annotation["result"] or []
     if annotation.get("lead_time") is not None or any("origin" in result for result in results):
@@ -173,7 +173,7 @@ class LabelStudio(Tool):
             yield from self.parse(self._list(len(some), query, **options))["tasks"]
 
     def _label(self, annotation: Json) -> Label | None:
-        if annotation["was_cancelled"] or _by_machine(annotation):  # a skip still carries our suggestion
+        if annotation["was_cancelled"] or by_machine(annotation):  # a skip still carries our suggestion
             return None
         mine = (one for one in annotation["result"] or () if one.get("from_name") == self.question.name)
         chosen = [

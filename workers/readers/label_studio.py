@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from schemas.problem import Refusal
-from service.connectors.label_studio import BATCH_KEY, ITEM_KEY, _by_machine
+from service.connectors.label_studio import BATCH_KEY, ITEM_KEY, by_machine
 from workers.readers.table import key
 
 ROLES = {"updated_at": "at", ITEM_KEY: "exact_id"} | dict.fromkeys(
@@ -59,7 +59,7 @@ class Export:
         )
 
     def _is_human(self, annotation: dict[str, Any]) -> bool:
-        if _by_machine(annotation):
+        if by_machine(annotation):
             self.accepted_in_bulk.add(annotation.get("id"))
             return False
         return True
