@@ -79,16 +79,18 @@ def _choose_mode(db: Connection, pool: Row, kind: str, found: Checked) -> str | 
     if not pool.item_count:
         return mode or ("order" if sample else None)
     known = items_by_id(db, pool, [task.item for task in sample])
-    if any(item.data == mark for item in known.values()):
+    pairs = [(task, known[task.item]) for task in sample if task.item in known]
+    clashing = [task.id for task, item in pairs if clashes(tool.options, task, item, question.medium)]
+    # A few tasks may have been edited since an earlier connection. If all differ, this is some other project.
+    if any(item.data == mark for item in known.values()) and len(clashing) < len(pairs):
         return mode or "order"
     if mode is None and (not sample or not tool.serves_in_order or any(task.batch for task in sample)):
         return "import"
-    for task in sample if mode != "import" else ():
-        if (item := known.get(task.item or "")) and clashes(tool.options, task, item, question.medium):
-            raise Refusal(
-                f"The task {task.id} is not the pool's item {item.id!r}: their {question.medium}s differ. Set "
-                "`id_field` to the data key that holds the items' ids, or `mode` to import."
-            )
+    if clashing and mode != "import":
+        raise Refusal(
+            f"The task {clashing[0]} is not the pool's item of that id: their {question.medium}s differ. Set "
+            "`id_field` to the data key that holds the items' ids, or `mode` to import."
+        )
     if mode != "import" and sample and not known and not adopting.fits(pool, question):
         raise Refusal(
             f"The pool has no item {sample[0].item!r}, and cannot make one from a task's {question.medium}. Set "

@@ -13,7 +13,8 @@ from service.connectors.base import Json
 from service.connectors.tools import tool_of
 from service.jobs import Superseded
 from service.logs import log
-from service.store.database import Now, read, write
+from service.store.claims import claim_first
+from service.store.database import Now, write
 from service.store.locks import lock_pool
 from service.store.tables import destinations, pools, tasks
 
@@ -31,20 +32,9 @@ def due() -> ColumnElement[bool]:
 
 
 def claim() -> Row | None:
-    while True:
-        with read() as db:
-            number = db.scalar(
-                select(destinations.c.number).where(due()).order_by(destinations.c.sync_at).limit(1)
-            )
-        if number is None:
-            return None
-        lease = {"lease_until": Now() + settings().lease_seconds, "attempt": destinations.c.attempt + 1}
-        statement = update(destinations).where(destinations.c.number == number, due())
-        with write() as db:
-            if claimed := db.execute(
-                statement.values(sync_at=NEVER, **lease).returning(destinations)
-            ).first():
-                return claimed
+    return claim_first(
+        destinations.c.sync_at, due(), sync_at=NEVER, lease_until=Now() + settings().lease_seconds
+    )
 
 
 def source_of(kind: str, project: object) -> str:

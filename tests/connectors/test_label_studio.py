@@ -351,3 +351,15 @@ def test_images_are_not_written_off_while_label_studio_is_down(api, fake_studio)
     )
     with relay:
         link.wait(items=1)
+
+
+def test_connecting_again_catches_up_with_what_changed_meanwhile(api, fake_studio):
+    project, link = connect(api, fake_studio, 3)
+    annotation = project.admin.annotate(project.ids[0], "food")
+    link.wait(labelled=1)
+    api.ok("DELETE", link.path)
+    project.admin.ok("DELETE", f"/api/annotations/{annotation}/")
+    project.admin.ok("PATCH", f"/api/tasks/{project.ids[1]}/", {"data": {"text": "new words"}})
+    link = Connected(api, project.destination(), link.pool)
+    until(lambda: link.item(project.ids[1])["text"] == "new words")
+    assert link.labels() == {}
