@@ -39,9 +39,9 @@ def herd(x: np.ndarray, weights: np.ndarray, known: np.ndarray, size: int) -> np
     return places
 
 
-def farthest_first(x: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
-    """The places of `size` rows of x, each the farthest from every known or picked row."""
-    gap = nearest(x, known, 1)[1][:, 0]
+def farthest_first(x: np.ndarray, isolation: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
+    """The places of `size` rows of x, each the farthest from its neighbours and any known or picked row."""
+    gap = np.minimum(isolation, nearest(x, known, 1)[1][:, 0])
     places = np.empty(size, np.int64)
     for t in range(size):
         places[t] = c = gap.argmax()

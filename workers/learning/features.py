@@ -9,12 +9,11 @@ import numpy as np
 from workers.learning import columns, smoothing
 from workers.learning.columns import ViewHint
 from workers.learning.linalg import spread_sample, top_directions
-from workers.learning.neighbours import nearest
 from workers.learning.rows import Arrays, Progress, Rows, no_progress, spans
 
 __all__ = ["BLOCK", "LEXICAL", "VERSION", "Features", "Read", "ViewHint", "embed", "fit", "prepare"]
 
-VERSION = 2
+VERSION = 3
 BLOCK = 32_768
 FITTED = 20_000
 RANK = 256
@@ -28,7 +27,10 @@ Read = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """A pool's basis and per-row arrays."""
+    """A pool's basis and per-row arrays.
+
+    Beside those that have a property, `arrays` holds a `fingerprint`, which copies share, and `isolation`.
+    """
 
     basis: Arrays
     arrays: Mapping[str, Rows]
@@ -76,7 +78,8 @@ def fit(read: Read, n: int, hints: Mapping[str, ViewHint], progress: Progress = 
     basis |= smoothing.fit(_project(basis, read, basis["fitted"])["x"])
     progress(0.9)
     places = spread_sample(len(basis["fitted"]), 8192)
-    basis["psi_axes"] = top_directions(smoothing.transform(basis, basis["points"][places], places), RANK)
+    smoothed, _ = smoothing.transform(basis, basis["points"][places], places)
+    basis["psi_axes"] = top_directions(smoothed, RANK)
     progress(1.0)
     return basis
 
@@ -85,10 +88,11 @@ def embed(basis: Arrays, read: Read, start: int, stop: int) -> Arrays:
     """The per-row arrays of rows start..stop-1, at most BLOCK of them, which may be newer than the basis."""
     positions = np.arange(start, stop)
     arrays = _project(basis, read, positions)
-    x, places = arrays["x"], smoothing.places_in(basis["fitted"], positions)
-    arrays["psi"] = smoothing.transform(basis, x, places) @ basis["psi_axes"]
-    # The second nearest, as a rare row may itself be a landmark.
-    arrays["isolation"] = nearest(x, basis["landmarks"], 2)[1][:, -1] + arrays.pop("residual")
+    smoothed, spacing = smoothing.transform(
+        basis, arrays["x"], smoothing.places_in(basis["fitted"], positions)
+    )
+    arrays["psi"] = smoothed @ basis["psi_axes"]
+    arrays["isolation"] = spacing + arrays.pop("residual")
     return arrays
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from workers.learning.linalg import TINY, gaussian, inverse_root, spread_sample, unit
-from workers.learning.neighbours import Cells, nearest, nearest_others, partition
+from workers.learning.neighbours import nearest, nearest_others, partition
 from workers.learning.rows import Arrays
 
 GAMMA = 0.35
@@ -25,13 +25,17 @@ def _edges(near: np.ndarray, closeness: np.ndarray, columns: int) -> sparse.csr_
     return sparse.csr_array((weights.ravel(), near.ravel(), starts), shape=(len(near), columns))
 
 
-def _walk(points: np.ndarray, cells: Cells) -> sparse.csr_array:
+def _walk(near: np.ndarray, d2: np.ndarray) -> sparse.csr_array:
     """D⁻¹W, for edges whose width follows the spacing of the rows at both ends."""
-    near, d2 = nearest_others(points, NEIGHBOURS, cells)
     reach = np.sqrt(d2[:, -1]) + 1e-6
-    w = _edges(near, d2 / (reach[:, None] * reach[near]), len(points))
+    w = _edges(near, d2 / (reach[:, None] * reach[near]), len(near))
     w = w + w.T
     return sparse.diags_array(1 / w.sum(axis=1)) @ w
+
+
+def _spacing(d2: np.ndarray) -> np.ndarray:
+    """Large for a row that is alone, and for one of a few that are alone together."""
+    return (d2[:, 0] + d2.mean(axis=1)) / 2
 
 
 def fit(points: np.ndarray) -> Arrays:
@@ -41,9 +45,10 @@ def fit(points: np.ndarray) -> Arrays:
     phi = gaussian(points, landmarks, GAMMA) @ whitening
     phi -= (mean := phi.mean(axis=0))
     centres, listed = cells = partition(points)
-    g = phi
+    g, spacing = phi, np.zeros(1, np.float32)
     if len(points) > 1:
-        step, restart = (1 - RESTART) * _walk(points, cells), RESTART * phi
+        near, d2 = nearest_others(points, NEIGHBOURS, cells)
+        step, restart, spacing = (1 - RESTART) * _walk(near, d2), RESTART * phi, _spacing(d2)
         for _ in range(STEPS):
             g = step @ g
             g += restart
@@ -55,6 +60,7 @@ def fit(points: np.ndarray) -> Arrays:
         "centres": centres,
         "listed": listed,
         "g": g,
+        "spacing": spacing,
     }
 
 
@@ -64,15 +70,19 @@ def places_in(fitted: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.where(fitted[places] == rows, places, -1)
 
 
-def transform(graph: Arrays, x: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """[G, Φ] in rows of length 1. A row that is not in the graph (place -1) takes G from its neighbours."""
-    g, new = graph["g"][places], places < 0
+def transform(graph: Arrays, x: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """[G, Φ] in rows of length 1, and how far each row is from its neighbours in the graph.
+
+    A row that is not in the graph (place -1) takes G from those neighbours.
+    """
+    g, spacing, new = graph["g"][places], graph["spacing"][places], places < 0
     if new.any():
         near, d2 = nearest(x[new], graph["points"], NEIGHBOURS, (graph["centres"], graph["listed"]))
         g[new] = _edges(near, d2 / (d2[:, -1:] + TINY), len(graph["g"])) @ graph["g"]
+        spacing[new] = _spacing(d2)
     phi = gaussian(x, graph["landmarks"], GAMMA) @ graph["whitening"]
     phi -= graph["mean"]
     joined = np.empty((len(x), 2, g.shape[1]), np.float32)
     np.multiply(unit(g), (1 - UNSMOOTHED_SHARE) ** 0.5, out=joined[:, 0])
     np.multiply(unit(phi), UNSMOOTHED_SHARE**0.5, out=joined[:, 1])
-    return joined.reshape(len(x), 2 * g.shape[1])
+    return joined.reshape(len(x), 2 * g.shape[1]), spacing

@@ -88,7 +88,7 @@ def _graph_under(distance: np.ndarray, features: Features, labels: Labels, sampl
 
     def columns(rows: Index) -> np.ndarray:
         places = smoothing.places_in(sample, positions(rows, len(features)))
-        return smoothing.transform(fitted, features.x[rows] @ distance, places)
+        return smoothing.transform(fitted, features.x[rows] @ distance, places)[0]
 
     return fit_ridge(columns, labels, graph.PENALTY)
 

@@ -16,15 +16,14 @@ from workers.learning.models.ridge import fit_ridge, with_intercept
 from workers.learning.rows import spans
 from workers.learning.strategies.base import NoOptions, Query, Selection
 
-SCREENED = 5000
-WORKING = 1600
-PART = 250
-REMOTE = 1000
-KNOWN = 20_000
+SCREENED = 5000  # free rows whose uncertainty is computed, at the least
+WORKING = 1600  # of those, the rows over which gains are summed
+PART = 250  # picks from one working set
+KNOWN = 20_000  # labelled rows that count as cover, at the most
+REMOTE = 1000  # isolated rows among which to explore
 NOISE = 0.5
-LINEAR_SHARE = 0.3
-LIFT = 0.0
-EXPLORE = 0.12
+LINEAR_SHARE = 0.5
+EXPLORING_SHARE = 0.12
 
 
 def select(query: Query, options: NoOptions) -> Selection:
@@ -43,10 +42,8 @@ def select(query: Query, options: NoOptions) -> Selection:
         rows, u = np.delete(rows, working[places]), np.delete(u, working[places])
         query.progress(part.stop / query.size)
     if remote:
-        rows = _most_isolated(
-            features, np.setdiff1d(free, known[before:], assume_unique=True), REMOTE + remote
-        )
-        known = np.append(known, rows[coverage.farthest_first(features.x[rows], features.x[known], remote)])
+        rest = np.setdiff1d(free, known[before:], assume_unique=True)
+        known = np.append(known, _explore(features, rest, known, remote))
     # The three kinds of gain have no common unit, so a score only restates the rank.
     return Selection(known[before:], 1 - np.arange(query.size) / query.size, "auto")
 
@@ -88,7 +85,8 @@ def _pick(
     """Places in `rows`: half by coverage and half by variance, or all by coverage before there is a model."""
 
     def directions(index: np.ndarray) -> np.ndarray:
-        x = np.pad(features.x[index], ((0, 0), (0, 1)), constant_values=LIFT)
+        # Without a constant column, a pool of one column would have just two directions.
+        x = with_intercept(features.x.__getitem__)(index)
         # With nothing to learn from yet, the graph's clusters are the best guess at the classes.
         return unit(x if trained else np.hstack([x, features.psi[index]]))
 
@@ -109,14 +107,14 @@ def _remote_count(query: Query, free: int) -> int:
     """How many picks go in search of classes too rare to show in a working set: fewer as the labels grow."""
 
     def due(picks: int) -> int:
-        return int(EXPLORE * max(0, 1 - WORKING / free) * 300 * np.log1p(picks / 300))
+        return int(EXPLORING_SHARE * max(0, 1 - WORKING / free) * 300 * np.log1p(picks / 300))
 
     before = len(query.labels) + len(query.leased)
     return due(before + query.size) - due(before)
 
 
-def _most_isolated(features: Features, rows: np.ndarray, count: int) -> np.ndarray:
-    if len(rows) <= count:
-        return rows
-    isolation = features.memo("isolation", lambda: features.arrays["isolation"][:])[rows]
-    return rows[isolation >= np.partition(isolation, -count)[-count]][:count]
+def _explore(features: Features, rows: np.ndarray, known: np.ndarray, size: int) -> np.ndarray:
+    isolation = features.memo("isolation", lambda: features.arrays["isolation"][:])
+    count = min(len(rows), REMOTE + size)
+    rows = np.sort(rows[np.argpartition(-isolation[rows], count - 1)[:count]])
+    return rows[coverage.farthest_first(features.x[rows], isolation[rows], features.x[known], size)]
