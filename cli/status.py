@@ -73,7 +73,7 @@ def status(
         return pools
     described = api.get(route("pools", pool))
     described |= api.get(route("pools", pool, "progress")) | {
-        "class_counts": list(api.get(route("pools", pool, "classes"))["results"]),
+        "class_counts": list(api.each(route("pools", pool, "classes"))),
         "open_batches": list(api.each(route("pools", pool, "batches"), status="open")),
         "jobs": api.unfinished(described),
     }

@@ -2,7 +2,16 @@
 
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    StringConstraints,
+    Tag,
+)
 
 MAX_NAME = 512
 """Characters in an item id, a class name or an annotator."""
@@ -35,7 +44,12 @@ Word = Annotated[
 ]
 """The caller's string, exactly as sent. A JSON integer is taken as its digits."""
 ClassName = Annotated[Word, AfterValidator(_not_blank)]
-Label = ClassName | list[ClassName]
+Many = Annotated[list[T], Field(fail_fast=True)]
+"""A list in a request. Collecting an error for each of millions of entries would take gigabytes."""
+Label = Annotated[
+    Annotated[ClassName, Tag("<one>")] | Annotated[Many[ClassName], Tag("<many>")],
+    Discriminator(lambda label: "<many>" if isinstance(label, list) else "<one>"),
+]
 Slug = Annotated[str, StringConstraints(pattern=r"^[\w][\w.-]*$", max_length=100)]
 """A name that stands in URLs."""
 

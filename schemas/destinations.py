@@ -13,7 +13,7 @@ from pydantic import (
     Tag,
 )
 
-from schemas.base import Paging, Reply, Request, Slug, Word
+from schemas.base import Many, Paging, Reply, Request, Slug, Word
 
 EventType = Literal["batch.ready", "batch.expired", "model.trained", "job.failed", "pool.exhausted"]
 DeliveryStatus = Literal["pending", "sending", "delivered", "failed", "cancelled"]
@@ -33,7 +33,7 @@ class Outward(Request):
 
 class NewWebhook(Outward):
     kind: Literal["webhook"] = "webhook"
-    events: list[EventType] | None = Field(None, min_length=1)
+    events: Many[EventType] | None = Field(None, min_length=1)
     """Default: all."""
 
 

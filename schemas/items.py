@@ -1,14 +1,15 @@
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, Strict, StrictBool, model_validator
 
-from schemas.base import MAX_NAME, Label, Paging, Reply, Request, Text, Word
+from schemas.base import MAX_NAME, Label, Many, Paging, Reply, Request, Text, Word
 from schemas.batches import Suggestion
 from schemas.pools import ModelKind
 
+_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2500, 1, 1, tzinfo=UTC)
 # NaN passes here so that its refusal can name the item and the view.
-Vector = Annotated[list[Annotated[float, Strict(), Field(allow_inf_nan=True)]], Field(fail_fast=True)]
+Vector = Many[Annotated[float, Strict(), Field(allow_inf_nan=True)]]
 Annotator = Annotated[Word, Field(description="Votes without one count as those of one more annotator.")]
 
 
@@ -18,7 +19,7 @@ class NewVote(Request):
     withdrawn: StrictBool = False
     """Take back this annotator's vote or skip."""
     annotator: Annotator | None = None
-    at: AwareDatetime | None = None
+    at: Annotated[AwareDatetime, Field(gt=_EARLIEST, lt=_LATEST)] | None = None
     """When the vote was made. An annotator's latest vote counts. Default: now."""
 
     @model_validator(mode="after")
@@ -39,12 +40,18 @@ class NewItem(Request):
     data: Any = None
     """Any JSON. It comes back untouched."""
     label: Label | None = None
-    votes: list[NewVote] = []
+    votes: Many[NewVote] = []
     """Annotators' votes, where one `label` cannot say it all. Needs an `id`."""
+
+    @model_validator(mode="after")
+    def _is_not_empty(self) -> Self:
+        if not self.model_fields_set:
+            raise ValueError("has nothing to learn from. Give it a vector, views, a text or an image")
+        return self
 
 
 class NewItems(Request):
-    items: list[NewItem] = Field(min_length=1, fail_fast=True)
+    items: Many[NewItem] = Field(min_length=1)
     replace: StrictBool = False
     """Accept new content under known ids. Their labels stay."""
     skip_broken: StrictBool = False
@@ -56,7 +63,7 @@ class NewLabel(NewVote):
 
 
 class NewLabels(Request):
-    labels: list[NewLabel] = Field(fail_fast=True)
+    labels: Many[NewLabel]
 
 
 class Withdrawal(Request):
@@ -96,7 +103,7 @@ class ItemDetail(Item):
 
 
 class ItemFilter(Paging):
-    state: Literal["labelled", "skipped", "disputed"] | None = None
+    state: Literal["unlabelled", "labelled", "auto", "skipped", "disputed"] | None = None
 
 
 class ExportOptions(Request):
@@ -106,6 +113,6 @@ class ExportOptions(Request):
 
 
 class NewSearch(Request):
-    positive: list[Word] = Field(min_length=1, max_length=10_000)
-    negative: list[Word] = Field([], max_length=10_000)
+    positive: Many[Word] = Field(min_length=1, max_length=10_000)
+    negative: Many[Word] = Field([], max_length=10_000)
     size: Annotated[int, Strict()] = Field(ge=1)

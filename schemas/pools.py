@@ -3,7 +3,7 @@ from typing import Literal
 
 from pydantic import Field, StrictBool, StrictInt
 
-from schemas.base import ClassName, Reply, Request, Slug
+from schemas.base import ClassName, Many, Reply, Request, Slug
 from schemas.batches import Strategy
 
 ModelKind = Literal["auto", "semal", "mv-bmal", "mred", "graph"]
@@ -25,7 +25,7 @@ class Autopilot(Request):
 
 class NewPool(Request):
     name: Slug
-    classes: list[ClassName] | None = None
+    classes: Many[ClassName] | None = None
     """When listed, any other label is refused."""
     multi_label: StrictBool = False
     model: ModelKind = "auto"
@@ -35,7 +35,7 @@ class NewPool(Request):
 class PoolChange(Request):
     """Fields that are left out stay as they are."""
 
-    classes: list[ClassName] | None = None
+    classes: Many[ClassName] | None = None
     """Null opens the classes."""
     model: ModelKind = "auto"
     features: FeatureChoice = FeatureChoice()

@@ -26,7 +26,10 @@ def explain(error: ValidationError, within: str = "") -> str:
     """The first few faults, each with the path of its field. Never quotes a value: it may be a token."""
     faults = []
     for fault in error.errors(include_input=False, include_url=False)[:5]:
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"])
+        place = (
+            step for step in fault["loc"] if step not in ("<one>", "<many>")
+        )  # the tags of a label's forms
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in place)
         path = (within + "".join(steps)).lstrip(".") or "body"
         message = fault["msg"].removeprefix("Value error, ")
         faults.append(f"{path}: {'unknown field' if fault['type'] == 'extra_forbidden' else message}")

@@ -39,7 +39,7 @@ class Settings(BaseSettings):
     image_model: str = "facebook/dinov2-small"
     """The deep view of new image pools that ask for one: a Hugging Face name or a folder."""
     first_sample: int = Field(15_000, ge=1)
-    """Texts of an upload that are encoded before it ends. The rest are encoded in the background."""
+    """Texts of an upload that are encoded before it ends, or a fifth as many images. The rest follow."""
 
     concurrency: int = Field(2, ge=1)
     """Jobs that a worker host runs at once on each queue."""
@@ -61,7 +61,7 @@ class Settings(BaseSettings):
     shutdown_seconds: float = Field(5, ge=1)
     """How long requests and jobs get to end when a host stops. Jobs that do not are handed back."""
     retrain_delay: float = Field(1, ge=0)
-    """Seconds between a new label and the retraining that it sets off."""
+    """Seconds between a new label and its retrain; or as long as the last one took, up to a minute."""
     purge_delay: float = Field(300, ge=0)
     """Seconds between deleting an item and rewriting the array files that held it."""
     delivery_seconds: float = Field(15, gt=0)

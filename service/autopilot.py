@@ -8,6 +8,11 @@ from service.store.locks import update_pool
 from service.store.tables import batch_items
 
 
+def wants_batch(db: Connection, pool: Row) -> bool:
+    leased = select(func.count()).where(batch_items.c.pool_id == pool.id, batch_items.c.leased)
+    return bool(pool.autopilot and pool.item_count) and db.scalar(leased) < pool.autopilot["refill_below"]
+
+
 def steer(db: Connection, pool: Row, *, news: bool = False) -> None:
     """Queue a batch for a locked pool if one is due. `news`, such as labels or items, ends a rest."""
     if pool.autopilot is None:
@@ -16,11 +21,8 @@ def steer(db: Connection, pool: Row, *, news: bool = False) -> None:
         if not news:
             return
         update_pool(db, pool, resting=False)
-    leased = select(func.count()).where(batch_items.c.pool_id == pool.id, batch_items.c.leased)
-    if (
-        pool.item_count
-        and db.scalar(leased) < pool.autopilot["refill_below"]
-        and not jobs.pending(db, pool, "batch")
+    if wants_batch(db, pool) and not any(
+        params.get("autopilot") for params in jobs.unfinished_params(db, pool, "batch")
     ):
         new = NewBatch(size=pool.autopilot["batch_size"], strategy=pool.autopilot["strategy"])
         jobs.submit(db, pool, "batch", new.model_dump() | {"autopilot": True})

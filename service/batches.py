@@ -133,6 +133,10 @@ def release(db: Connection, batch: Row) -> None:
     pool = lock_pool(db, batch.pool_id)
     if _close(db, pool, batch.id, "released"):
         autopilot.steer(db, pool, news=True)
+    elif batch.purpose == "audit" and not jobs.pending(
+        db, pool, "certify"
+    ):  # the first may have been cancelled
+        jobs.submit(db, pool, "certify", {"batch_id": batch.id})
 
 
 def extend(db: Connection, batch: Row, expires_in: float) -> None:

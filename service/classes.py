@@ -9,13 +9,16 @@ from sqlalchemy import Connection, Row, bindparam, delete, insert, select, updat
 from schemas.base import MAX_NAME
 from schemas.problem import Refusal
 from schemas.settings import within_limit
-from service.chunks import Label
+from service.chunks import Label, Vote
 from service.store.locks import update_pool
 from service.store.tables import classes, votes
 
 _NAMED = select(classes.c.id, classes.c.name, classes.c.staged).where(
     classes.c.pool_id == bindparam("pool"), classes.c.name.is_not(None)
 )
+
+MOST_AN_ITEM = 250
+"""Classes in one label. A stored label must fit a row of a PostgreSQL index."""
 
 
 def pack(class_ids: Iterable[int]) -> str:
@@ -79,6 +82,10 @@ class Spelling:
         for name in listed:
             if name not in self._seen:
                 self._seen[name] = self._class_id(tidy(name), item_id)
+        if len(listed) > MOST_AN_ITEM:
+            raise Refusal(
+                f"Item {item_id!r} has {len(listed):,} labels, and may have {MOST_AN_ITEM} at most."
+            )
         return pack(self._seen[name] for name in listed)
 
     def _class_id(self, name: str, item_id: str) -> int:
@@ -115,6 +122,15 @@ class Spelling:
         self._ids[name] = self._db.execute(added.returning(classes.c.id)).scalar_one()
         self._alike[name.casefold()].append(name)
         return self._ids[name]
+
+
+def admit(db: Connection, pool: Row, cast: Iterable[Vote]) -> list[str]:
+    """Add the classes that these votes name, or refuse them. Returns notes on their spelling."""
+    spelling = Spelling(db, pool)
+    for vote in cast:
+        if vote.label is not None:
+            spelling.stored(vote.label, vote.id)
+    return spelling.notes
 
 
 def in_use(db: Connection, pool: Row) -> list[str]:

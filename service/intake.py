@@ -50,7 +50,11 @@ def _digests(chunk: Chunk, *columns: Iterable[str | bytes | None]) -> list[int]:
 
 
 class Intake:
-    def __init__(self, pool: Row, replace: bool, source_digest: Callable[[], str]) -> None:
+    def __init__(
+        self, pool: Row, replace: bool, source_digest: Callable[[], str], behind: bool = False
+    ) -> None:
+        """An upload that was sent `behind` another is not the pool's first, even if that one failed."""
+        self.is_first = not pool.row_count and not behind
         self.pool, self._replace, self._source_digest = pool, replace, source_digest
         self.shape = Shape(**pool.shape) if pool.shape else None
         self.next_row: int = pool.row_count
@@ -76,7 +80,7 @@ class Intake:
         if chunk.ids is not None:
             return list(chunk.ids)
         self.numbered = True
-        first = not self.pool.row_count or self.pool.first_digest == self.digest
+        first = self.is_first or self.pool.first_digest == self.digest
         prefix, start = "" if first else f"{self.digest[:16]}-", len(self._digests)
         return [f"{prefix}{number}" for number in range(start, start + len(chunk))]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from sqlalchemy import ColumnElement, Connection, Row, Select, and_, select
 
 from schemas.base import Page
@@ -15,16 +16,23 @@ from service.store.paging import page
 from service.store.tables import items, labels
 
 
-def with_labels(pool: Row, *columns: ColumnElement) -> Select:
+def with_labels(pool: Row, *columns: ColumnElement, rows: Sequence[int] | None = None) -> Select:
+    """The pool's visible items, or those of `rows`."""
     same_item = and_(labels.c.pool_id == items.c.pool_id, labels.c.row == items.c.row)
     query = select(items.c.row, items.c.id, labels.c.label, *columns).select_from(
         items.outerjoin(labels, same_item)
     )
-    return query.where(items.c.pool_id == pool.id, items.c.row < pool.row_count)
+    query = query.where(items.c.pool_id == pool.id)
+    # Given both conditions, SQLite would scan the range.
+    return (
+        query.where(items.c.row < pool.row_count)
+        if rows is None
+        else query.where(items.c.row.in_(rows)).order_by(items.c.row)
+    )
 
 
-def _query(pool: Row) -> Select:
-    return with_labels(pool, labels.c.state, labels.c.disagreement, *content.COLUMNS)
+def _query(pool: Row, rows: Sequence[int] | None = None) -> Select:
+    return with_labels(pool, labels.c.state, labels.c.disagreement, *content.COLUMNS, rows=rows)
 
 
 def _describe(db: Connection, pool: Row, found: Sequence[Row]) -> list[Item]:
@@ -48,24 +56,35 @@ def _describe(db: Connection, pool: Row, found: Sequence[Row]) -> list[Item]:
     return described
 
 
+def _without_votes(db: Connection, pool: Row, wanted: ItemFilter) -> Page[Item]:
+    """Automatic labels are in no table, so both kinds of item without votes are found by row number."""
+    chosen = audits.automatic(db, pool).codes_at(np.arange(pool.row_count)) >= 0
+    if wanted.state == "unlabelled":
+        chosen = ~chosen
+        voted = labels.c.pool_id == pool.id, labels.c.state != "unlabelled", labels.c.row < pool.row_count
+        chosen[list(db.scalars(select(labels.c.row).where(*voted)))] = False
+    rows = np.flatnonzero(chosen)
+    rows = rows[rows > (-1 if wanted.after is None else wanted.after)]
+    shown = rows[: wanted.limit].tolist()
+    found = db.execute(_query(pool, shown)).all()
+    return Page(results=_describe(db, pool, found), next=str(shown[-1]) if len(rows) > len(shown) else None)
+
+
 def listing(db: Connection, pool: Row, wanted: ItemFilter) -> Page[Item]:
+    if wanted.state in ("unlabelled", "auto"):
+        return _without_votes(db, pool, wanted)
     query = _query(pool)
-    if wanted.state == "disputed":
-        query = query.where(labels.c.disagreement > 0)
-    elif wanted.state:
-        query = query.where(labels.c.state == wanted.state)
-    return page(
-        db,
-        query,
-        labels.c.row if wanted.state else items.c.row,
-        wanted,
-        lambda rows: _describe(db, pool, rows),
-    )
+    if wanted.state:
+        query = query.where(
+            labels.c.disagreement > 0 if wanted.state == "disputed" else labels.c.state == wanted.state
+        )
+    order = labels.c.row if wanted.state else items.c.row
+    return page(db, query, order, wanted, lambda rows: _describe(db, pool, rows))
 
 
 def get(db: Connection, pool: Row, item_id: str) -> ItemDetail:
     row, names = find(db, pool, item_id).row, classes.names(db, pool)
-    [item] = _describe(db, pool, db.execute(_query(pool).where(items.c.row == row)).all())
+    [item] = _describe(db, pool, db.execute(_query(pool, [row])).all())
     history = [
         VoteRecord(
             annotator=ballot.annotator or None,

@@ -29,6 +29,8 @@ from service.store.locks import lock_pool, update_pool
 from service.store.tables import jobs, pools
 
 UNFINISHED = ("queued", "running")
+COMMITTED = "committed"
+"""In the params of a job that has stored part of its work, and so must be seen through."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +116,15 @@ def submit(
 
 def pending(db: Connection, pool: Row, *kinds: str) -> bool:
     return db.scalar(_PENDING, {"pool": pool.id, "kinds": kinds}) is not None
+
+
+def unfinished_params(db: Connection, pool: Row, kind: str) -> list[dict[str, Any]]:
+    which = jobs.c.pool_id == pool.id, jobs.c.status.in_(UNFINISHED), jobs.c.kind == kind
+    return list(db.scalars(select(jobs.c.params).where(*which)))
+
+
+def committed(db: Connection, pool: Row) -> bool:
+    return any(COMMITTED in params for params in unfinished_params(db, pool, "labels"))
 
 
 @cache
@@ -260,6 +271,8 @@ def _locked(db: Connection, job: Row) -> tuple[Row, Row]:
 def cancel(db: Connection, job: Row) -> None:
     """A running job's worker notices when it next renews its lease, and stops."""
     pool, job = _locked(db, job)
+    if job.status in UNFINISHED and COMMITTED in job.params:
+        raise Refusal("The job has begun to store its labels, and stopping would leave half of them.", 409)
     if job.status in UNFINISHED:
         _end(db, job, "cancelled", error=None)
         _abandon(db, pool, job)

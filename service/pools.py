@@ -53,6 +53,8 @@ def change(db: Connection, pool: Row, wanted: PoolChange) -> Row:
     if wanted.autopilot:
         within_limit("max_batch", wanted.autopilot.batch_size, "autopilot.batch_size")
     if "classes" in wanted.model_fields_set:
+        if jobs.committed(db, pool):
+            raise Refusal("classes: a job is storing labels. Try again when it has ended.", 409)
         pool = classes.list_only(db, pool, wanted.classes)
     earlier, pool = pool, update_pool(db, pool, **values) if values else pool
     if pool.model != earlier.model:

@@ -91,9 +91,6 @@ def check_json(pool: Row, new: NewItems, body: bytes) -> tuple[str, list[Vote]]:
 def submit_json(db: Connection, pool: Row, blob: str, votes: Sequence[Vote] = ()) -> str:
     """Queue a spooled `NewItems` body for a locked pool, if the pool can take the labels in `votes`."""
     with db.begin_nested() as rehearsal:
-        spelling = classes.Spelling(db, pool)
-        for vote in votes:
-            if vote.label is not None:
-                spelling.stored(vote.label, vote.id)
+        classes.admit(db, pool, votes)
         rehearsal.rollback()
     return jobs.submit(db, pool, "upload", blob=blob)

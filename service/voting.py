@@ -21,13 +21,13 @@ class Verdict(NamedTuple):
     """The share of the labels that differ from the verdict."""
 
 
-def standing(history: Iterable[Ballot]) -> list[Ballot]:
+def standing(history: Iterable[Ballot], *, withdrawn: bool = False) -> list[Ballot]:
     """Each annotator's latest vote, unless taken back; oldest first. `history` is in order of arrival."""
     latest: dict[str, Ballot] = {}
     for ballot in sorted(history, key=lambda ballot: ballot.at):
         latest.pop(ballot.annotator, None)
         latest[ballot.annotator] = ballot
-    return [ballot for ballot in latest.values() if ballot.kind != "withdraw"]
+    return [ballot for ballot in latest.values() if withdrawn or ballot.kind != "withdraw"]
 
 
 def decide(history: Iterable[Ballot], multi_label: bool) -> Verdict:
@@ -45,5 +45,5 @@ def decide(history: Iterable[Ballot], multi_label: bool) -> Verdict:
             class_id for class_id, count in support.items() if 2 * count + (class_id in latest) > len(given)
         )
     else:
-        winner = max(reversed(given), key=given.count)
+        winner = max(reversed(given), key=Counter(given).__getitem__)
     return Verdict("labelled", winner, 1 - given.count(winner) / len(given))

@@ -15,7 +15,7 @@ from service import broker, logs
 # Modules are named, not imported, so that a process loads only the libraries of the jobs that it runs.
 WORK = {
     "upload": "workers.uploading:upload",
-    "labels": "workers.uploading:store_labels",
+    "labels": "workers.labelling:store_labels",
     "discard": "workers.staging:discard",
     "encode": "workers.encoding:encode_rest",
     "prepare": "workers.preparing:prepare",

@@ -6,14 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, func, select
 
 from schemas.problem import Refusal
 from schemas.settings import settings
 from service import autopilot, jobs, labels, models, outbound
 from service.chunks import Chunk, Vote
+from service.connectors.base import Away
 from service.intake import Record
 from service.items import rows_of
+from service.labels import UNREADABLE
 from service.shapes import Shape
 from service.store import blobs, tables
 from service.store.database import read, slices
@@ -27,8 +29,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
-UNREADABLE = "nextbatch: unreadable image"
-"""The annotator whose skip marks an image that turned out broken after its upload had ended."""
+OUTAGE = 5
+"""When a whole run of at least this many images is unreachable, their host is down and they are not broken."""
 
 
 class Broken:
@@ -41,11 +43,15 @@ class Broken:
     def sift(self, work: Callable[[Record], T], records: Sequence[Record]) -> list[tuple[Record, T]]:
         """Do the work on several threads. Returns the records that were readable, with their results."""
 
+        unreachable: list[str] = []
+
         def attempt(record: Record) -> tuple[Record, T] | None:
             try:
                 return record, work(record)
             except (Refusal, outbound.Unreachable) as error:
                 why = str(error).rstrip(".")
+                if isinstance(error, outbound.Unreachable):
+                    unreachable.append(why)
                 if not self._tolerated:
                     raise Refusal(
                         f"The image of item {record['id']!r}: {why}. Mend it, or set `skip_broken` to leave it out."
@@ -55,9 +61,12 @@ class Broken:
 
         threads = ThreadPoolExecutor(2 * settings().threads)
         try:
-            return [done for done in threads.map(attempt, records) if done]
+            readable = [done for done in threads.map(attempt, records) if done]
         finally:
             threads.shutdown(cancel_futures=True)
+        if len(unreachable) == len(records) >= OUTAGE:
+            raise Away(f"None of {len(records)} images could be fetched: {unreachable[0]}.")
+        return readable
 
     def listed(self) -> list[dict[str, str]]:
         return [self.rows[row] for row in sorted(self.rows)[:1000]]
@@ -193,8 +202,14 @@ def _waiting(db: Connection, pool: Row, layout: segments.Layout) -> np.ndarray:
     )
     mine = tables.labels.c.pool_id == pool.id
     labelled = db.scalars(select(tables.labels.c.row).where(mine, tables.labels.c.state == "labelled")).all()
-    unreadable = select(tables.votes.c.row).where(
-        tables.votes.c.pool_id == pool.id, tables.votes.c.annotator == UNREADABLE
+    unreadable = (
+        select(tables.votes.c.row)
+        .where(tables.votes.c.pool_id == pool.id, tables.votes.c.annotator == UNREADABLE)
+        .group_by(tables.votes.c.row)
+        .having(
+            func.count().filter(tables.votes.c.kind == "skip")
+            > func.count().filter(tables.votes.c.kind == "withdraw")
+        )
     )
     rows = rows[(layout.positions(rows) < 0) & ~np.isin(rows, db.scalars(unreadable).all())]
     return in_turn(rows, labelled)

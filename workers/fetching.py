@@ -61,7 +61,8 @@ def image_fetcher(pool: Row) -> Callable[[str], bytes]:
         else:
             answer = _plainly(url)
         if answer.status != 200:
-            raise Refusal(f"its URL answered {answer.status}")
+            passing = answer.status >= 500 or answer.status == 429
+            raise (outbound.Unreachable if passing else Refusal)(f"its URL answered {answer.status}")
         return answer.body
 
     return fetch

@@ -1,4 +1,6 @@
-"""The job that takes deleted and replaced content out of a pool's array files."""
+"""The job that takes deleted and replaced content out of a pool's array files, and merges small ones."""
+
+from itertools import pairwise
 
 import numpy as np
 from sqlalchemy import Connection, Row, select, update
@@ -9,6 +11,26 @@ from service.store.database import read
 from service.store.tables import labels
 from workers import preparing, segments
 from workers.attempt import Attempt, Done, Finish
+from workers.segments import Segment
+
+
+def _runs(listed: list[Segment]) -> list[list[Segment]]:
+    """Small neighbours together, and every other segment alone."""
+    runs: list[list[Segment]] = []
+    rows = 0
+    for before, segment in pairwise([None, *listed]):
+        assert segment
+        alike = (
+            before
+            and before.background == segment.background
+            and max(before.size, segment.size) < segments.SMALL
+        )
+        if not alike or rows >= 10 * segments.SMALL:
+            runs.append([])
+            rows = 0
+        runs[-1].append(segment)
+        rows += segment.size
+    return runs
 
 
 def purge(attempt: Attempt) -> Finish:
@@ -19,15 +41,19 @@ def purge(attempt: Attempt) -> Finish:
             select(labels.c.row).where(labels.c.pool_id == attempt.job.pool_id, labels.c.state == "deleted")
         ).all()
     live = layout.current & ~np.isin(layout.rows, deleted)
+    kept = {
+        segment: np.flatnonzero(live[start : start + segment.size])
+        for segment, start in zip(layout.segments, layout.starts, strict=False)
+    }
     progress, after = attempt.stage("rewriting", 0, 0.2), []
-    for segment, start in zip(layout.segments, layout.starts, strict=False):
-        kept = np.flatnonzero(live[start : start + segment.size])
-        if 0 < len(kept) < segment.size:
-            segments.save(key := attempt.new_blob(), segments.load(segment).take(kept))
-            after.append(segment._replace(blob=key, size=len(kept)))
-        elif len(kept):
-            after.append(segment)
-        progress(start / len(layout))
+    for run in _runs([segment for segment in layout.segments if len(kept[segment])]):
+        last = run[-1]
+        if len(run) > 1 or len(kept[last]) < last.size:
+            content = segments.joined([segments.load(segment).take(kept[segment]) for segment in run])
+            segments.save(key := attempt.new_blob(), content)
+            last = last._replace(blob=key, size=len(content.rows))
+        after.append(last)
+        progress(len(after) / len(layout.segments))
     preparing.features(attempt, segments.Layout(after), 0.2, 1)  # so that no batch has to wait for them
 
     def finish(db: Connection, pool: Row) -> Done:

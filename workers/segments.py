@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Row, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, insert, select, update
 
 from service.store import blobs
 from service.store.tables import segments
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 VIEW = "view:"
+SMALL = 1_000
+"""Neighbouring segments of fewer rows get merged, since every new snapshot opens them all."""
 
 
 class Segment(NamedTuple):
@@ -42,6 +44,20 @@ class Content:
             views,
             None if self.table is None else self.table.take(index),
         )
+
+
+def joined(parts: Sequence[Content]) -> Content:
+    views = {name: np.concatenate([part.views[name] for part in parts]) for name in parts[0].views}
+    table = None
+    if parts[0].table is not None:
+        import pyarrow as pa
+
+        table = pa.concat_tables([part.table for part in parts])
+    rows, digests = (
+        np.concatenate([part.rows for part in parts]),
+        np.concatenate([part.digests for part in parts]),
+    )
+    return Content(rows, digests, views, table)
 
 
 def _narrowest(view: np.ndarray) -> np.ndarray:
@@ -86,6 +102,14 @@ def staged(db: Connection, job: Row) -> list[Segment]:
     return _listed(
         db, segments.c.pool_id == job.pool_id, segments.c.job_id == job.id, segments.c.revision.is_(None)
     )
+
+
+def crowded(db: Connection, pool: Row) -> bool:
+    """True now and then as small segments pile up."""
+    small = db.execute(
+        select(func.count()).where(segments.c.pool_id == pool.id, segments.c.size < SMALL)
+    ).scalar_one()
+    return small > 0 and small % 32 == 0
 
 
 def stage(attempt: Attempt, content: Content, *, background: bool = False) -> None:
@@ -149,9 +173,5 @@ class Layout:
             for segment, start, first, last in zip(self.segments, self.starts, cuts, cuts[1:], strict=False)
             if first < last
         ]
-        views = {name: np.concatenate([part.views[name] for part in parts]) for name in parts[0].views}
-        if parts[0].table is None:
-            return views, None
-        import pyarrow as pa
-
-        return views, pa.concat_tables([part.table for part in parts])
+        whole = joined(parts)
+        return whole.views, whole.table

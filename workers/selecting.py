@@ -4,7 +4,7 @@ import numpy as np
 from sqlalchemy import Connection, Row
 
 from schemas.problem import Refusal
-from service import batches, items, models
+from service import autopilot, batches, items, jobs, models
 from service.batches import Picks
 from service.predictions import Guess, Predictions
 from service.store.database import read
@@ -17,9 +17,7 @@ from workers.learning.strategies import Query, Selection, select
 from workers.snapshots import Snapshot
 
 
-def _guesses(snapshot: Snapshot, positions: np.ndarray) -> list[Guess | None]:
-    with read() as db:
-        stored = models.predictions(models.newest(db, snapshot.pool)) or Predictions.empty()
+def _guesses(snapshot: Snapshot, stored: Predictions, positions: np.ndarray) -> list[Guess | None]:
     guesses = stored.at(snapshot.layout.rows[positions].tolist())
     if None in guesses and snapshot.labels.trainable and snapshot.pool.model in ("auto", "graph"):
         # The first retrain is still to come. The graph model is quick enough to stand in for one batch.
@@ -33,7 +31,7 @@ def _guesses(snapshot: Snapshot, positions: np.ndarray) -> list[Guess | None]:
     return guesses
 
 
-def _pick(attempt: Attempt, snapshot: Snapshot) -> Picks:
+def _pick(attempt: Attempt, snapshot: Snapshot, predictions: Predictions) -> Picks:
     wanted = attempt.params
     review = wanted["strategy"] == "review"
     chosen = Selection(np.empty(0, np.int64), np.empty(0), wanted["strategy"], ("The pool has no items.",))
@@ -59,7 +57,7 @@ def _pick(attempt: Attempt, snapshot: Snapshot) -> Picks:
         rows=snapshot.layout.rows[chosen.rows].tolist(),
         scores=chosen.scores.astype(float).tolist(),
         # A second opinion is worth most when nothing prompts it.
-        guesses=[None] * len(chosen.rows) if review else _guesses(snapshot, chosen.rows),
+        guesses=[None] * len(chosen.rows) if review else _guesses(snapshot, predictions, chosen.rows),
         purpose="review" if review else "label",
         strategy=chosen.strategy,
         seed=wanted["seed"],
@@ -69,10 +67,23 @@ def _pick(attempt: Attempt, snapshot: Snapshot) -> Picks:
 
 
 def batch(attempt: Attempt) -> Finish:
-    picks = _pick(attempt, snapshots.take(attempt))
+    snapshot = snapshots.take(attempt)
+    with read() as db:
+        model = models.newest(db, snapshot.pool)
+    predictions = models.predictions(model)
+    lost_model = model is not None and predictions is None
+    picks = _pick(attempt, snapshot, predictions or Predictions.empty())
     by_autopilot = attempt.params.get("autopilot")
 
     def finish(db: Connection, pool: Row) -> Done | None:
+        if pool.unencoded and not jobs.pending(db, pool, "encode"):  # the last one failed or was cancelled
+            jobs.submit(db, pool, "encode")
+        if lost_model:
+            models.retrain_soon(db, pool)
+        if by_autopilot and not autopilot.wants_batch(
+            db, pool
+        ):  # another batch got in first, or it was turned off
+            return Done()
         if not attempt.redone and batches.overtaken(db, pool, picks):
             return None
         if not picks.rows:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Row, insert, select, update
+from sqlalchemy import Connection, Row, bindparam, insert, select, update
 from xxhash import xxh3_128
 
-from schemas.files import ItemFileOptions, LabelFileOptions
-from schemas.items import NewItems, NewLabels
+from schemas.files import ItemFileOptions
+from schemas.items import NewItems
 from schemas.problem import Refusal
 from schemas.settings import settings
 from service import autopilot, jobs, labels, models, uploads
@@ -49,9 +49,19 @@ def _open(attempt: Attempt, pool: Row, path: Path) -> Source:
     return Source(reading.chunks, reading.fraction, reading.report, options.replace, options.skip_broken)
 
 
-def _digest_of(path: Path) -> str:
+def _digest_of(path: Path, sheet: str) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxh3_128).hexdigest()
+        return hashlib.file_digest(file, lambda: xxh3_128(sheet.encode())).hexdigest()
+
+
+def _sent_behind_another(job: Row) -> bool:
+    other = tables.jobs.c
+    earlier = other.pool_id == job.pool_id, other.kind == "upload", other.number < job.number
+    with read() as db:
+        return (
+            db.execute(select(other.id).where(*earlier, other.ended_at > job.created_at).limit(1)).first()
+            is not None
+        )
 
 
 class Upload:
@@ -61,7 +71,12 @@ class Upload:
         self.attempt, self.pool = attempt, attempt.read_pool()
         path = blobs.path(attempt.job.blob, uploads.INPUT)
         self.source = _open(attempt, self.pool, path)
-        self.intake = Intake(self.pool, self.source.replace, lambda: _digest_of(path))
+        self.intake = Intake(
+            self.pool,
+            self.source.replace,
+            lambda: _digest_of(path, self.source.report.get("sheet", "")),
+            not self.pool.row_count and _sent_behind_another(attempt.job),
+        )
         self.broken = encoding.Broken(self.source.skip_broken)
         self.shape: Shape | None = None
         self.notes: list[str] = []
@@ -84,7 +99,7 @@ class Upload:
             self._encode(self.shape)
         if self.broken.rows:
             self._leave_out_broken()
-        if self.intake.numbered and not self.pool.row_count:
+        if self.intake.numbered and self.intake.is_first:
             self.intake.digest  # noqa: B018  (reads the whole file, so not in the last transaction)
         return self.finish
 
@@ -136,9 +151,11 @@ class Upload:
                 segments.Content(rows, digests, views, None if table is None else table.take(kept)),
             )
 
-    def _store_votes(self, db: Connection, pool: Row, cast: Sequence[Vote], *, staged: bool) -> None:
+    def _store_votes(
+        self, db: Connection, pool: Row, cast: Sequence[Vote], *, staged: bool = False, once: bool = True
+    ) -> None:
         at = self.attempt.job.created_at
-        stored = labels.store(db, pool, cast, self.intake.rows, default_at=at, with_items=True, staged=staged)
+        stored = labels.store(db, pool, cast, self.intake.rows, default_at=at, once=once, staged=staged)
         self.stored_labels += stored.stored
         self.notes += stored.notes
 
@@ -163,30 +180,34 @@ class Upload:
         )
 
     def _leave_out_broken(self) -> None:
+        with read() as db:
+            if not self.pool.shape and not segments.staged(db, self.attempt.job):
+                first = self.broken.listed()[0]
+                raise Refusal(f"No image could be read. That of item {first['id']!r}: {first['reason']}.")
         for some in slices([row for row in self.broken.rows if row >= self.pool.row_count]):
             with self.attempt.staging() as db:
                 staging.delete_rows(db, self.pool, rows=list(some))
 
     def _replace(self, db: Connection, pool: Row, records: list[Record]) -> None:
-        for record in records:
-            mine = items.c.pool_id == pool.id, items.c.row == record["row"]
-            if (old := db.execute(select(items.c.image_blob).where(*mine)).first()) is None:
-                blobs.release(db, [record.get("image_blob")])  # deleted meanwhile
-                continue
-            blobs.release(db, [old.image_blob])
-            db.execute(update(items).where(*mine), {name: record.get(name) for name in CONTENT})
-        if records:
-            marks = {
-                "pool_id": pool.id,
-                "state": "unlabelled",
-                "revision": pool.revision,
-                "replaced": pool.revision,
-            }
-            db.execute(
-                upsert(tables.labels, "revision", "replaced"),
-                [marks | {"row": record["row"]} for record in records],
+        mine = items.c.pool_id == pool.id
+        marks = {
+            "pool_id": pool.id,
+            "state": "unlabelled",
+            "revision": pool.revision,
+            "replaced": pool.revision,
+        }
+        for some in slices(records):
+            rows = [record["row"] for record in some]
+            old = dict(
+                db.execute(select(items.c.row, items.c.image_blob).where(mine, items.c.row.in_(rows))).all()
             )
-            jobs.submit(db, pool, "purge", delay=settings().purge_delay)
+            # The new image is the one to let go if the item has been deleted meanwhile.
+            blobs.release(db, [old.get(record["row"], record.get("image_blob")) for record in some])
+            contents = [
+                {"at": record["row"], **{name: record.get(name) for name in CONTENT}} for record in some
+            ]
+            db.execute(update(items).where(mine, items.c.row == bindparam("at")), contents)
+            db.execute(upsert(tables.labels, "revision", "replaced"), [marks | {"row": row} for row in rows])
 
     def finish(self, db: Connection, pool: Row) -> Done:
         assert self.shape
@@ -197,7 +218,7 @@ class Upload:
         if pool.shape is None and (first := segments.staged(db, job)[:1]):
             stored = {name: view.shape[1] for name, view in segments.load(first[0]).views.items()}
             changes["shape"] = asdict(replace(self.shape, stored_views=stored))
-            changes["first_digest"] = intake.digest if intake.numbered else None
+            changes["first_digest"] = intake.digest if intake.numbered and intake.is_first else None
         if pool.first_file is None and added and self.source.report:
             changes["first_file"] = self.source.report
         pool = update_pool(db, pool, unencoded=pool.unencoded + self.unencoded, **changes)
@@ -210,11 +231,18 @@ class Upload:
         if "images" in self.attempt.params:
             blobs.keep(db, self.attempt.params["images"])
         self._replace(db, pool, replaced)
+        if replaced:
+            jobs.submit(db, pool, "purge", delay=settings().purge_delay)
+        elif added and segments.crowded(db, pool):
+            jobs.submit(db, pool, "purge")
         if added or replaced:
             jobs.submit(db, pool, "prepare", position=job.position)
         if on_known := self._votes(on_new=False):
             alive = rows_of(db, pool, list({vote.id for vote in on_known}))
-            self._store_votes(db, pool, [vote for vote in on_known if vote.id in alive], staged=False)
+            renewed = {record["id"] for record in replaced}  # a vote on new content is a new vote
+            for once in (True, False):
+                cast = [vote for vote in on_known if vote.id in alive and (vote.id not in renewed) == once]
+                self._store_votes(db, pool, cast, once=once)
         if pool.unencoded:
             jobs.submit(db, pool, "encode")
         if self.stored_labels or ((added or replaced) and models.newest(db, pool)):
@@ -237,25 +265,3 @@ class Upload:
 
 def upload(attempt: Attempt) -> Finish:
     return Upload(attempt).run()
-
-
-def store_labels(attempt: Attempt) -> Finish:
-    path = blobs.path(attempt.job.blob, uploads.INPUT)
-    report: dict[str, Any] = {}
-    if "filename" in attempt.params:
-        from workers.readers import read_labels
-
-        options = LabelFileOptions(**attempt.params["options"])
-        votes, report = read_labels(
-            path, attempt.params["filename"], options, attempt.read_pool().multi_label
-        )
-    else:
-        votes = labels.as_votes(NewLabels.model_validate_json(path.read_bytes()).labels)
-    notes = report.pop("notes", [])
-
-    def finish(db: Connection, pool: Row) -> Done:
-        # The votes date from their acceptance, so that they do not overrule corrections posted since.
-        stored = labels.record(db, pool, votes, default_at=attempt.job.created_at)
-        return Done(stored.model_dump() | {"notes": notes + stored.notes, "file": report or None})
-
-    return finish

@@ -1,11 +1,12 @@
 from flask import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from schemas.base import Page
+from schemas.base import Page, Paging
 from schemas.jobs import Job, JobFilter, Queue, Worker
 from service import heartbeats, job_reports, jobs, metrics, queues
 from service.api.routing import Accepted, Call, route, wait_if_preferred
 from service.store.database import read
+from service.store.paging import page_of
 
 
 @route("GET /v1/jobs", "read")
@@ -38,16 +39,16 @@ def retry_job(call: Call, id: str) -> Accepted:
 
 
 @route("GET /v1/queues", "read")
-def list_queues(call: Call) -> Page[Queue]:
+def list_queues(call: Call, query: Paging) -> Page[Queue]:
     """Read each queue's depth, its oldest entry's wait and its live workers."""
-    return Page(results=queues.overview(call.db, call.caller), next=None)
+    return page_of(queues.overview(call.db, call.caller), query)
 
 
 @route("GET /v1/workers", "read")
-def list_workers(call: Call) -> Page[Worker]:
+def list_workers(call: Call, query: Paging) -> Page[Worker]:
     """List live workers and sweepers. Needs an operator's key."""
     call.caller.require("read", operator=True)
-    return Page(results=heartbeats.live(call.db), next=None)
+    return page_of(heartbeats.live(call.db), query)
 
 
 @route("GET /metrics", "read", media=("text/plain",))

@@ -1,8 +1,9 @@
 from schemas.audits import AutoLabelRun, NewAudit, Progress
 from schemas.base import Page, Paging
 from schemas.pools import ClassChange, ClassCount, Model, NewModel, NewPool, Pool, PoolChange
-from service import audits, labels, models, pools, progress
+from service import audits, models, pools, progress, renaming
 from service.api.routing import Accepted, Call, route
+from service.store.paging import page_of
 
 
 @route("POST /v1/pools", "write", 201)
@@ -37,16 +38,16 @@ def delete_pool(call: Call, pool: str) -> None:
 
 
 @route("GET /v1/pools/<pool>/classes", "read")
-def list_classes(call: Call, pool: str) -> Page[ClassCount]:
-    """List all classes, with the number of items that people gave each."""
-    return Page(results=pools.class_counts(call.db, call.pool(pool)), next=None)
+def list_classes(call: Call, pool: str, query: Paging) -> Page[ClassCount]:
+    """List classes, with the number of items that people gave each."""
+    return page_of(pools.class_counts(call.db, call.pool(pool)), query)
 
 
 @route("PATCH /v1/pools/<pool>/classes/<text:name>", "write")
 def rename_class(call: Call, pool: str, name: str, body: ClassChange) -> Pool:
     """Rename a class, or merge it into another."""
     found = call.pool(pool)
-    labels.rename_class(call.db, found, name, body.name)
+    renaming.rename_class(call.db, found, name, body.name)
     return pools.describe(call.db, found)
 
 

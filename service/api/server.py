@@ -34,6 +34,13 @@ def _start_process(worker: Any) -> None:
     threading.Thread(target=_drop_stale_copies, daemon=True).start()
 
 
+def _close_after_long_body(_worker: Any, request: Any) -> None:
+    """A refusal may leave it unread. gunicorn then closes the connection, having promised to keep it."""
+    headers = dict(request.headers)
+    if "TRANSFER-ENCODING" in headers or int(headers.get("CONTENT-LENGTH", 0)) > 2**16:
+        request.force_close()
+
+
 class Server(BaseApplication):
     def load_config(self) -> None:
         options: dict[str, Any] = {
@@ -48,6 +55,7 @@ class Server(BaseApplication):
             "limit_request_line": 8190,
             "loglevel": "warning",
             "control_socket_disable": True,
+            "pre_request": _close_after_long_body,
             "post_worker_init": _start_process,
         }
         for name, value in options.items():

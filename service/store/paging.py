@@ -24,3 +24,10 @@ def page(
     rows = db.execute(query.limit(paging.limit + 1)).all()
     shown = rows[: paging.limit]
     return Page(results=describe(shown), next=str(shown[-1].cursor) if len(rows) > len(shown) else None)
+
+
+def page_of(everything: Sequence[T], paging: Paging) -> Page[T]:
+    """One page of a short list that is in memory."""
+    start = paging.after or 0
+    stop = start + paging.limit
+    return Page(results=everything[start:stop], next=str(stop) if stop < len(everything) else None)

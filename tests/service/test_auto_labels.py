@@ -2,8 +2,10 @@ from collections import Counter
 
 import pytest
 
+from service.audits import TOTAL_RISK
 from tests.support.data import blobs, export, ids, label
 from tests.support.servers import until
+from workers.learning.guarantee import POOL_RISK
 
 
 @pytest.fixture
@@ -67,6 +69,21 @@ def test_unanswered_audit_items_count_as_errors(api, audited, answered, status):
     api.ok("DELETE", f"/v1/batches/{batch['id']}")
     run = outcome(api, pool)
     assert (run["status"], run["accuracy"], run["risk_left"] == 0.05) == (status, None, not answered)
+
+
+def test_releasing_the_batch_recovers_from_a_cancelled_verdict(api, audited):
+    pool, truth, batch = audited
+    api.ok("PATCH", pool, {"paused": True})
+    label(api, pool, truth, ids(batch))
+    [job] = api.all("/v1/jobs", pool=batch["pool"], kind="certify")
+    api.ok("POST", f"/v1/jobs/{job['id']}/cancel")
+    api.ok("PATCH", pool, {"paused": False})
+    api.ok("DELETE", f"/v1/batches/{batch['id']}")
+    assert outcome(api, pool)["labelled"] == len(api.all(f"{pool}/items", state="auto")) > 0
+
+
+def test_the_risk_that_is_reported_is_the_one_that_is_spent():
+    assert TOTAL_RISK == POOL_RISK
 
 
 def test_an_audit_too_small_to_pass_is_refused_before_anyone_labels(api):

@@ -4,13 +4,16 @@ import base64
 import io
 import sqlite3
 import zipfile
+from http.server import BaseHTTPRequestHandler
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from tests.support.data import export, ids, label
+from tests.support.receiver import Receiver
 from tests.support.servers import Host, until
+from workers.encoding import in_turn
 
 TOPICS = {"food": ["bread", "soup", "cheese", "rice"], "sport": ["tennis", "football", "rugby", "golf"]}
 
@@ -99,6 +102,31 @@ def test_encoding_resumes_after_a_crash_and_gives_a_first_batch_from_a_sample(ho
     assert any(file.parent.match(blob) for file in encoded_before for blob in kept)
     rest = api.result(f"{pool}/batches", {"size": 7500, "strategy": "random"})
     assert (sorted(ids(first) + ids(rest)), learns(api, pool, truth)) == (sorted(truth), True)
+
+
+def test_images_by_url_outlast_an_outage_and_a_skipped_one_can_be_tried_again(tmp_path):
+    down = set(range(12))
+
+    class Pictures(BaseHTTPRequestHandler):
+        def do_GET(self):
+            number = int(self.path[1:])
+            self.send_response(503 if number in down else 200)
+            self.end_headers()
+            self.wfile.write(picture(number))
+
+    with Receiver(Pictures) as site, Host(tmp_path, FIRST_SAMPLE=30) as host:
+        api, pool = host.api, host.api.new_pool()
+        items = [{"id": i, "image": f"http://127.0.0.1:{site.server_port}/{i}"} for i in range(12)]
+        upload = api.ok("POST", f"{pool}/items", {"items": items, "skip_broken": True})
+        until(lambda: "could be fetched" in (api.ok("GET", f"/v1/jobs/{upload['id']}")["waiting_for"] or ""))
+        late = int(in_turn(np.arange(12), [])[-1])
+        down.intersection_update([late])
+        assert api.wait(upload)["result"]["added"] == 12
+        until(lambda: api.ok("GET", pool)["counts"]["skipped"] == 1)
+        down.clear()
+        api.ok("DELETE", f"{pool}/labels/{late}")
+        until(lambda: not api.ok("GET", pool)["counts"]["encoding"])
+        assert len(api.result(f"{pool}/batches", {"size": 12})["items"]) == 12
 
 
 def test_a_model_that_cannot_be_loaded_fails_the_job_with_the_remedy(tmp_path):

@@ -1,10 +1,14 @@
+import io
 import json
 from urllib.parse import quote
 
 import numpy as np
 import pytest
+from openpyxl import Workbook
 
+from tests.ops.services import sql
 from tests.support.data import blobs, export, ids, label, npz
+from tests.support.servers import until
 
 
 def counts(api, pool):
@@ -32,6 +36,7 @@ def test_ids_text_and_data_come_back_exactly(api):
         ('{"id": "b", "views": {"v": [1e300, 1]}}', ["'b'", "'v'"]),
         ('{"id": "b", "views": {"v": [1, 2, 3]}}', ["'b'", "'v'", "3"]),
         ('{"id": "b", "views": {"v": [1, "2"]}}', ["items[1].views.v[1]"]),
+        ('{"id": "b", "views": {"v": [1, 2]}, "label": 1.5}', ["items[1].label: "]),
         ('{"id": "b", "text": "no views"}', ["'b'", "'v'"]),
         ('{"id": "a", "views": {"v": [3, 4]}}', ["items[0]", "items[1]"]),
         ('{"id": "b", "views": {"v": [3, 4]}, "lable": "x"}', ["items[1].lable", "unknown"]),
@@ -106,6 +111,8 @@ def test_an_old_file_does_not_undo_a_correction(api):
     label(api, pool, {"a": "right"}, ["a"])
     api.result(f"{pool}/items", {"items": items})
     assert export(api, pool)["a"]["label"] == "right"
+    api.result(f"{pool}/items", {"items": [items[0] | {"vector": [2]}], "replace": True})
+    assert export(api, pool)["a"]["label"] == "typo"  # a vote on new content is a new vote
 
 
 def test_added_items_join_a_pool_with_labels_and_a_live_batch(api):
@@ -149,7 +156,50 @@ def test_a_deleted_pools_name_starts_afresh(api):
     assert api.ok("POST", "/v1/pools", {"name": pool.rpartition("/")[2]})["counts"]["items"] == 0
 
 
+def test_labels_for_a_cancelled_first_file_do_not_land_on_the_next(api):
+    pool = api.new_pool()
+    api.ok("PATCH", pool, {"paused": True})
+    first, _ = (api.ok("POST", f"{pool}/items", files=npz(vector=scale * np.eye(2))) for scale in (1, 2))
+    labels = label(api, pool, {"0": "of the first"}, ["0"])
+    api.ok("POST", f"/v1/jobs/{first['id']}/cancel")
+    api.ok("PATCH", pool, {"paused": False})
+    assert (api.wait(labels)["status"], counts(api, pool)["items"]) == ("failed", 2)
+
+
+def test_each_sheet_of_a_workbook_without_ids_has_its_own(api):
+    book, buffer = Workbook(), io.BytesIO()
+    for name, first in (("A", 1), ("B", 5)):
+        sheet = book.create_sheet(name)
+        for row in (["width", "height"], [first, 0.5], [first + 1, 1.5]):
+            sheet.append(row)
+    book.save(buffer)
+    pool, files = api.new_pool(), {"file": ("book.xlsx", buffer.getvalue())}
+    assert [api.result(f"{pool}/items", files=files, data={"sheet": name})["added"] for name in "ABAB"] == [
+        2,
+        2,
+        0,
+        0,
+    ]
+
+
+def test_many_small_uploads_are_merged_and_keep_their_items(server):
+    api, (items, truth) = server.api, blobs(33)
+    pool = api.new_pool()
+    for item in items:
+        api.ok("POST", f"{pool}/items", {"items": [item]})
+    name = pool.rpartition("/")[2]
+    until(lambda: api.all("/v1/jobs", pool=name, kind="purge", status="succeeded"))
+    label(api, pool, truth, list(truth)[:6])
+    api.result(f"{pool}/models")
+    assert {i: record["label"] for i, record in export(api, pool).items()} == truth
+    query = f"SELECT count(*) FROM segments JOIN pools ON pools.id = pool_id WHERE name = '{name}'"
+    assert sql(server, query)[0][0] <= 2
+
+
 def test_lists_page_through_everything_once(api):
     items, truth = blobs(25)
     pool = api.new_pool(items)
     assert [item["id"] for item in api.all(f"{pool}/items", limit=7)] == list(truth)
+    label(api, pool, truth, list(truth)[:5])
+    assert [item["id"] for item in api.all(f"{pool}/items", limit=7, state="unlabelled")] == list(truth)[5:]
+    assert [entry["labelled"] for entry in api.all(f"{pool}/classes", limit=2)] == [2, 2, 1]

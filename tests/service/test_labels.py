@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support.data import blobs, export, ids, label
+from tests.support.data import blobs, export, ids, label, npz
 from tests.support.servers import Api, until
 
 
@@ -41,6 +41,32 @@ def test_a_late_copy_of_an_older_vote_changes_nothing(api):
     vote(api, pool, "0-0", label="old", at="2026-01-01T00:00:00Z")
     assert vote(api, pool, "0-0", label="old", at="2026-01-01T00:00:00Z")["unchanged"] == 1
     assert export(api, pool)["0-0"]["label"] == "new"
+
+
+def test_a_file_corrects_a_vote_from_a_clock_that_ran_ahead(api):
+    pool = api.new_pool(blobs(1)[0])
+    vote(api, pool, "0-0", label="cat", at="2400-01-01T00:00:00Z")
+    api.result(f"{pool}/labels", files={"file": ("labels.csv", "id,label\n0-0,dog\n")})
+    assert export(api, pool)["0-0"]["label"] == "dog"
+
+
+def test_a_long_file_of_labels_is_stored_whole_or_not_at_all(api):
+    pool = api.new_pool(classes=["a", "b"])
+    api.result(f"{pool}/items", files=npz(vector=[[row] for row in range(12_000)]))
+    rows = "id,label\n" + "".join(f"{row},a\n" for row in range(12_000))
+    for last, cause in (("0,c", "'c'"), ("nope,a", "'nope'")):
+        assert cause in api.job(f"{pool}/labels", files={"file": ("l.csv", rows + last)})["error"]["detail"]
+        assert api.ok("GET", pool)["counts"]["labelled"] == 0
+    assert api.result(f"{pool}/labels", files={"file": ("l.csv", rows)})["stored"] == 12_000
+    api.ok("DELETE", pool)
+
+
+def test_a_skip_in_a_review_ends_the_lease_and_keeps_the_label(api):
+    items, truth = blobs(9)
+    pool = api.new_pool([item | {"label": truth[item["id"]]} for item in items])
+    [item_id] = ids(api.result(f"{pool}/batches", {"size": 1, "strategy": "review"}))
+    vote(api, pool, item_id, skipped=True)
+    assert [api.ok("GET", pool)["counts"][state] for state in ("labelled", "leased")] == [9, 0]
 
 
 def test_a_skip_is_not_offered_or_trained_on_until_it_is_taken_back(api):

@@ -13,10 +13,15 @@ from schemas.settings import settings
 from service import batches, jobs, keys, labels, pools
 from service.chunks import Vote
 from service.store import tables
-from service.store.database import engine, read, write
+from service.store.database import engine, read, upsert, write
 from service.store.locks import lock_pool
 from service.store.migrations import migrate
 from tests.support.servers import KEY, database
+
+
+def forget_database():
+    for cached in (settings, engine, upsert):
+        cached.cache_clear()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -28,15 +33,13 @@ def new_pool(request, tmp_path, monkeypatch):
     with database(request.param) as found:
         for name, value in (found | {"DATA_DIR": tmp_path, "MAX_ATTEMPTS": 2}).items():
             monkeypatch.setenv(f"NEXTBATCH_{name}", str(value))
-        settings.cache_clear()
-        engine.cache_clear()
+        forget_database()
         migrate()
         with write() as db:
             keys.install_first(db, KEY)
         yield make
         engine().dispose()
-        settings.cache_clear()
-        engine.cache_clear()
+        forget_database()
 
 
 def submit(pool_id, kind, **options):

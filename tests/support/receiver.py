@@ -10,8 +10,8 @@ class Receiver(ThreadingHTTPServer):
     It answers 204, unless `script` holds a status, a (status, headers) pair or a function of the handler.
     """
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.calls, self.script = [], []
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()

@@ -18,6 +18,7 @@ import pyarrow.csv
 
 from schemas.files import FileOptions
 from schemas.problem import Refusal
+from schemas.settings import settings, within_limit
 from workers.readers.grid import (
     HEAD_ROWS,
     Header,
@@ -68,11 +69,27 @@ def open_delimited(path: Path, suffix: str, options: FileOptions) -> Table:
         has_header = bool(lines) and key(lines[0]) in expected(options)
         name = lines[0].strip() if has_header else "text"
         header = Header([name], int(has_header) if options.header_row is None else options.header_row, [])
+    if path.stat().st_size > 2 * settings().max_items and not encoding.lower().startswith(
+        ("utf-16", "utf-32")
+    ):
+        within_limit("max_items", _least_rows(path) - header.skip, "Rows in the file, at least")
     source = _Source(path, encoding, dialect, header, width)
     is_numeric = delimiter is not None and 2 * len(re.findall(r"\d", sample[-(2**15) :])) > 2**15
     read = _quick_batches if is_numeric else _careful_batches
     report["notes"] = header.notes
     return Table(header.names, lambda: without_total(read(source), header.notes), report, is_sheet=True)
+
+
+def _least_rows(path: Path) -> int:
+    """Lines that are neither empty nor within quotes. Parsing as many rows as the limit would take minutes."""
+    rows = quotes = 0
+    with path.open("rb") as file:
+        while len(codes := np.frombuffer(file.read(2**22), np.uint8)):
+            ends, marks = np.flatnonzero(codes == ord("\n")), np.flatnonzero(codes == ord('"'))
+            outside = (quotes + np.searchsorted(marks, ends)) % 2 == 0
+            rows += int((outside & (np.diff(ends, prepend=-3) > 2)).sum())
+            quotes += len(marks)
+    return rows
 
 
 def _head(lines: list[str], dialect: dict[str, Any], options: FileOptions) -> list[list[str]]:
