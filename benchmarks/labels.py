@@ -214,6 +214,8 @@ def main() -> None:
     sets, tables = load(args.data, args.sets), []
 
     if "curves" in args.parts:
+        if small := [name for name, data in sets.items() if 0.7 * len(data.y) < ROUNDS * data.batch + 1]:
+            parser.error(f"too few rows for {ROUNDS} rounds in: {', '.join(small)}")
         cache = args.peers or args.out / f"peers-{'-'.join(map(str, args.seeds))}.json"
         results = theirs(sets, args.seeds, cache)
         for name, data in sets.items():

@@ -40,7 +40,8 @@ def learn(features: Features, blocks: Iterable[tuple[np.ndarray, np.ndarray]]) -
     # 1. Weight each input column by the share of its variance that the classes explain.
     axes = features.basis["axes"].astype(np.float64)
     relevance = np.einsum("ij,ij->i", axes @ between, axes) / (features.basis["variances"] + TINY)
-    t = np.linalg.cholesky(axes.T * _floored(relevance.clip(max=1), RELEVANCE_FLOOR) @ axes)
+    weights = _floored(relevance.clip(max=1), RELEVANCE_FLOOR) ** 1.5
+    t = np.linalg.cholesky(axes.T * (weights / weights.mean()) @ axes)
     # 2. Even out the variation within classes.
     values, vectors = np.linalg.eigh(t.T @ (total - between) @ t)
     t = t @ (vectors / np.sqrt(_floored(values, WITHIN_FLOOR)))

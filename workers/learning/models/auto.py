@@ -1,7 +1,7 @@
 """The `auto` model: a blend of `graph`, the same model under a learned distance, and a kernel machine.
 
 The `graph` model's predictions teach a distance that separates the classes better; the graph is built again
-under it; and that model's predictions teach a better distance still.
+under it; and that model's predictions teach a better distance still, for a few passes.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ from workers.learning.models.ridge import Ridge, fit_ridge
 from workers.learning.rows import Index, positions, spans
 
 SAMPLE = 10_000
-PASSES = 2
+PASSES = 3
 FIRST_SHARE = 0.25
 FEWEST_CENTRES, MOST_CENTRES = 1000, 4096
 
