@@ -18,7 +18,7 @@ from workers.learning.strategies import Query, select
 
 PRECISION = 0.95
 AUDIT = 400
-MODELS, AUDITS = 4, 50
+MODELS, AUDITS = 10, 20
 # Labels in all, the audit included.
 BUDGETS = {"usps": 600, "letter": 2000, "banking77": 1000, "mfeat": 500, "trec6": 1400, "digits": 500}
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import stats
 
 POOL_RISK = 0.05
-_FIRST_RISK = 0.04
+_FIRST_RISK = 0.045
 _MOST_STEPS = 64
 _TAIL_RATE = 0.3
 _ROUNDING = 1e-9
@@ -155,10 +155,12 @@ def _frame(confidence: np.ndarray, precision: float, audit_size: int) -> int:
     A model that trusts few of its rows may only be too modest, so the frame then takes twice as many.
     """
     n = len(confidence)
-    expected_precision = np.cumsum(confidence, dtype=np.float64) / np.arange(1, n + 1)
-    safe = int(np.count_nonzero(expected_precision >= precision))
-    frame = max(safe, min(2 * safe, int(0.8 * n)), n // 4, 2 * audit_size)
-    return frame if frame < 0.93 * n else n
+    expected_error = 1 - np.cumsum(confidence, dtype=np.float64) / np.arange(1, n + 1)
+    if np.mean(expected_error <= 1 - precision) >= 0.93:
+        return n
+    # An audit can vouch only for cuts that keep the promise with room to spare.
+    safe = int(np.count_nonzero(expected_error <= 0.8 * (1 - precision)))
+    return min(max(safe, min(2 * safe, int(0.8 * n)), n // 4, 2 * audit_size), n)
 
 
 def _bounds(frame: int, sample: int, precision: float, risk: float) -> np.ndarray:
@@ -173,7 +175,7 @@ def _bounds(frame: int, sample: int, precision: float, risk: float) -> np.ndarra
     last = int(np.count_nonzero(stats.binom.cdf(np.arange(sample - 1), sample, 1 - precision) <= risk))
     errors = np.unique(np.linspace(0, last, _MOST_STEPS).round().astype(np.int64))
     # Long cuts are worth most, so the bounds that they use get more of the risk.
-    share = (errors + 1) / (last + 1)
+    share = np.sqrt((errors + 1) / (last + 1))
     mean = (errors + 1) / (sample + 1)
 
     def at(level: float) -> np.ndarray:
