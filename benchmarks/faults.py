@@ -38,6 +38,8 @@ SETTINGS = {"LEASE_SECONDS": LEASE, "MAX_ATTEMPTS": 100, "DELIVERY_SECONDS": 1, 
 POOLS = [f"pool{number}" for number in range(4)]
 ITEMS, VOTED, A_POST, AN_UPLOAD = 1000, 400, 10, 20
 """Items that a pool starts with, those among them that get votes, and votes or items in a request."""
+MIX = {"batch": 5, "upload": 2, "search": 2, "labels": 1}
+"""The kinds of job that are asked for, by weight. The service adds its own, such as retraining."""
 
 
 @dataclass
@@ -270,7 +272,7 @@ def broken_promises(run: Run) -> Iterator[str]:
 
     asked = Counter((one.reply["id"], one.kind) for one in run.sent if one.kind != "votes")
     first_uploads = "SELECT min(number) FROM jobs GROUP BY pool_id"
-    done = f"SELECT id, kind FROM jobs WHERE kind NOT IN ('train', 'prepare') AND number NOT IN ({first_uploads})"
+    done = f"SELECT id, kind FROM jobs WHERE kind IN {tuple(MIX)} AND number NOT IN ({first_uploads})"
     yield from _differences("jobs", counted(done), asked)
     for job in run.cluster.sql("SELECT id, kind, status, error FROM jobs WHERE status != 'succeeded'"):
         yield f"a job did not succeed: {job}"
@@ -319,7 +321,7 @@ def _signed(call: Any) -> tuple[str, datetime, str]:
 def trial(cluster: Cluster, *, jobs: int, labels: int, faults: int, seed: int) -> dict[str, Any]:
     with Receiver() as receiver, ThreadPoolExecutor(6) as clients:
         run, began = Run(cluster, receiver, seed), time.monotonic()
-        kinds = run.random.choices(["batch", "upload", "search", "labels"], [5, 2, 2, 1], k=jobs)
+        kinds = run.random.choices(list(MIX), list(MIX.values()), k=jobs)
         work = [run.draw(kind) for kind in kinds + ["votes"] * (labels // A_POST)]
         possible = [name for name in FAULTS if cluster.postgres or not name.endswith(("PostgreSQL", "S3"))]
         names = list(islice(cycle(possible), faults))

@@ -19,6 +19,7 @@ from schemathesis.specs.openapi.checks import (
 from service.api.app import create_app
 from service.api.openapi import document
 from tests.ops.scenes import furnished, image_url, parameters
+from tests.ops.services import sql
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, database, until
 
@@ -45,6 +46,7 @@ def scene(tmp_path_factory):
             yield made
             for hook in host.api.all("/v1/destinations"):
                 assert hook["url"] == receiver.url
+            sql(host, "UPDATE pools SET paused = false")
             until(
                 lambda: (
                     not host.api.all("/v1/jobs", status="queued") + host.api.all("/v1/jobs", status="running")
