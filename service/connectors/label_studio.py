@@ -32,6 +32,8 @@ ROUNDS_KEPT = 10
 """An annotation is refused if the prediction that it began from is gone, so old rounds must linger."""
 LATE = timedelta(seconds=10)
 """How long after its `updated_at` a change may become visible."""
+BULK_LIMIT = 3000
+"""A bulk import of predictions recounts the whole project. Past this many tasks a prediction, one by one is quicker."""
 PAGE_BYTES = 2**24
 EVENTS = (
     "ANNOTATION_CREATED",
@@ -297,7 +299,12 @@ class LabelStudio(Tool):
             }
             for rank, pick in enumerate(picks, 1)
         ]
-        if self.call("POST", f"{self._path}/import/predictions", predictions)["created"] == len(picks):
+        if self._page(1, include="id")["total"] > BULK_LIMIT * len(picks):
+            with suppress(Refusal):
+                for prediction in predictions:
+                    self.call("POST", "/api/predictions/", prediction)
+                return version
+        elif self.call("POST", f"{self._path}/import/predictions", predictions)["created"] == len(picks):
             return version
         self._drop(version)
         return None

@@ -58,6 +58,7 @@ class FakeStudio(Served):
             "DELETE /api/projects/<int:project>/model-versions/": self._drop_version,
             "GET /api/projects/<int:project>/next/": self._next,
             "POST /api/dm/actions": self._accept_in_bulk,
+            "POST /api/predictions/": lambda: self._store(request.json),
             "GET /api/ml/": list,
             "GET /api/tasks/": self._list,
             "PATCH /api/tasks/<int:task>/": lambda task: self._touch(task, **request.json),
@@ -118,12 +119,15 @@ class FakeStudio(Served):
             "task_ids": [self._keep(self.tasks, task | common)["id"] for task in uploaded or request.json]
         }
 
+    def _store(self, prediction):
+        project = self.tasks[prediction["task"]]["project"]
+        self.predictions.append({"id": next(self.ids), "project": project, **prediction})
+        return self.predictions[-1]
+
     def _predict(self, project):
         valid = [one for one in request.json if not (one["result"] and self.projects[project].get("strict"))]
         for one in valid:
-            self.predictions.append(
-                {"id": next(self.ids), "project": self.tasks[one["task"]]["project"], **one}
-            )
+            self._store(one)
         return {"created": len(valid)}
 
     def _versions(self, project):

@@ -91,8 +91,9 @@ def test_several_choices_aliases_controls_and_annotators(api, studio):
     assert len(link.item(shared)["votes"]) == 3 and link.item(shared)["disputed"]
 
 
-def test_tasks_that_are_added_edited_or_deleted_later_are_followed(api, studio):
-    project, link = connect(api, studio, 1100)
+def test_a_large_project_is_ranked_and_its_added_edited_and_deleted_tasks_are_followed(api, studio):
+    project, link = connect(api, studio, 3100)
+    assert ids(link.batch(1)) == [str(project.admin.next_task(project)["id"])]
     gone, edited = project.ids[700], project.ids[1]
     project.admin.annotate(gone, "food")
     link.wait(labelled=1)
@@ -100,7 +101,7 @@ def test_tasks_that_are_added_edited_or_deleted_later_are_followed(api, studio):
     project.admin.ok("PATCH", f"/api/tasks/{edited}/", {"data": {"text": "new words"}})
     added, _ = project.add(["a late text", "x" * (2**20 + 1)])
     until(lambda: api.get(f"{link.pool}/items/{added}").ok and link.item(edited)["text"] == "new words")
-    link.wait(items=1100, labelled=0)
+    link.wait(items=3100, labelled=0)
     assert api.get(f"{link.pool}/items/{gone}").status_code == 404
     assert "NEXTBATCH_MAX_TEXT_BYTES" in link.read()["details"]["left_out"]
 
