@@ -20,6 +20,7 @@ from service.destinations import set_enabled
 from service.keys import Caller
 from service.logs import log
 from service.store import owned
+from service.store.claims import claim_first
 from service.store.database import Now, now, read, write
 from service.store.paging import page
 from service.store.tables import deliveries, destinations, pools
@@ -58,25 +59,8 @@ def due() -> ColumnElement[bool]:
 
 
 def _claim() -> Row | None:
-    while True:
-        with read() as db:
-            number = db.scalar(
-                select(deliveries.c.number).where(due()).order_by(deliveries.c.next_attempt_at).limit(1)
-            )
-        if number is None:
-            return None
-        lease = {
-            "next_attempt_at": Now() + settings().delivery_seconds + 5,
-            "attempt": deliveries.c.attempt + 1,
-        }
-        with write() as db:
-            statement = (
-                update(deliveries)
-                .where(deliveries.c.number == number, due())
-                .values(status="sending", **lease)
-            )
-            if claimed := db.execute(statement.returning(deliveries)).first():
-                return claimed
+    lease_ends = Now() + settings().delivery_seconds + 5
+    return claim_first(deliveries.c.next_attempt_at, due(), status="sending", next_attempt_at=lease_ends)
 
 
 def _body(db: Connection, delivery: Row) -> bytes | None:
@@ -150,7 +134,7 @@ def _attempt(delivery: Row) -> None:
         tallies.add(db, delivery.pool_id, "delivery", delivery.type, outcome, entry.seconds)
 
 
-def send_due(stopping: Callable[[], bool] = bool) -> None:
+def send_due(stopping: Callable[[], bool]) -> None:
     while not stopping() and (delivery := _claim()):
         broker.wake_now("deliver")  # another thread takes the next while this one waits for its answer
         with bound_contextvars(request_id=delivery.request_id, delivery=delivery.id):
