@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.learning.pools import clusters, first
 from workers.learning import coverage, features
-from workers.learning.features import Features, ViewHint, embed, fit, prepare
+from workers.learning.features import LEXICAL, Features, ViewHint, embed, fit, prepare
 from workers.learning.linalg import gaussian, squared_distances, squared_lengths, top_directions, unit
 from workers.learning.models import predict
 from workers.learning.neighbours import nearest, nearest_others
@@ -85,6 +85,13 @@ def test_a_hint_weights_its_view():
     a, b = {"a": x[:, :6]}, {"b": x[:, 6:]}
     expected = (distances(a) + 0.25 * distances(b)) / 1.25
     np.testing.assert_allclose(distances(a | b, {"b": ViewHint(weight=0.5)}), expected, atol=1e-2)
+
+
+def test_the_length_of_a_lexical_row_does_not_matter():
+    x, _ = clusters(100, 4)
+    x[0] = 0
+    longer, hints = x * np.arange(1, 101)[:, None], {"words": LEXICAL}
+    np.testing.assert_allclose(distances({"words": longer}, hints), distances({"words": x}, hints), atol=1e-2)
 
 
 def test_each_view_is_reduced_and_scaled():

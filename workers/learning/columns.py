@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workers.learning.linalg import scale_to_unit, squared_lengths, top_directions
+from workers.learning.linalg import scale_to_unit, squared_lengths, top_directions, unit
 from workers.learning.rows import Arrays
 
 COLUMNS = 128
@@ -15,10 +15,15 @@ FARTHEST = 1e4
 
 @dataclass(frozen=True)
 class ViewHint:
-    """What an encoder knows about its view: whether columns need rescaling, and its weight among views."""
+    """What an encoder knows about its view.
+
+    `standardise`: its columns need rescaling. `weight`: its size among views. `unit_rows`: only the direction
+    of a row means anything.
+    """
 
     standardise: bool = True
     weight: float = 1.0
+    unit_rows: bool = False
 
 
 def _root(offsets: np.ndarray, knee: np.ndarray) -> np.ndarray:
@@ -26,14 +31,19 @@ def _root(offsets: np.ndarray, knee: np.ndarray) -> np.ndarray:
     return offsets / np.sqrt(np.abs(offsets) + knee + np.finfo(offsets.dtype).tiny)
 
 
-def _fit_view(raw: np.ndarray, standardise: bool) -> Arrays:
+def _values(raw: np.ndarray, unit_rows: bool) -> np.ndarray:
+    values = raw.astype(np.float64)  # a timestamp would lose its differences in float32
+    return unit(values) if unit_rows else values
+
+
+def _fit_view(raw: np.ndarray, hint: ViewHint) -> Arrays:
     """How to centre and scale a view, and which of its columns have tails long enough to be bent first."""
-    values = raw.astype(np.float64)
+    values = _values(raw, hint.unit_rows)
     varies = np.ptp(values, axis=0) > 0
     centre, deviation = values.mean(axis=0), values.std(axis=0) * varies
     scale = np.ones_like(deviation)
     skewed = heavy = np.zeros_like(varies)
-    if standardise and varies.any():
+    if hint.standardise and varies.any():
         # The median keeps nearly constant columns, such as the corners of images, from being blown up.
         scale = 1 / np.sqrt(deviation**2 + np.median(deviation[varies] ** 2))
         z = (values - centre) / np.where(varies, deviation, np.inf)
@@ -53,7 +63,7 @@ def _fit_view(raw: np.ndarray, standardise: bool) -> Arrays:
 
 
 def _standardised(basis: Arrays, v: int, raw: np.ndarray) -> np.ndarray:
-    values = raw.astype(np.float64)  # a timestamp would lose its differences in float32
+    values = _values(raw, basis[f"unit_rows{v}"].item())
     bent = basis[f"bent{v}"]
     values[:, bent] = _root(values[:, bent] - basis[f"origin{v}"], basis[f"knee{v}"])
     values -= basis[f"centre{v}"]
@@ -72,7 +82,8 @@ def fit(raw: Mapping[str, np.ndarray], hints: Mapping[str, ViewHint]) -> Arrays:
     basis, views, weights = {"views": np.array(names)}, [], []
     for v, name in enumerate(names):
         hint = hints.get(name, ViewHint())
-        basis |= {f"{key}{v}": value for key, value in _fit_view(raw[name], hint.standardise).items()}
+        basis |= {f"{key}{v}": value for key, value in _fit_view(raw[name], hint).items()}
+        basis[f"unit_rows{v}"] = np.array([hint.unit_rows])
         views.append(view := _standardised(basis, v, raw[name]))
         weights.append(np.full(view.shape[1], hint.weight, np.float32))
         if len(names) > 1:
