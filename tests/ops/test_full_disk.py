@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from tests.support.data import blobs, export, npz
+from tests.support.data import blobs, export, label, npz
 from tests.support.servers import Host, until
 
 
@@ -43,17 +43,21 @@ def test_a_full_disk_is_named_and_loses_nothing_acknowledged(tmp_path, small_dis
 
         fill(small_disk / "filler")
         acknowledged = {}
-        for item_id, label in truth.items():
-            reply = api.post(f"{pool}/labels", json={"labels": [{"id": item_id, "label": label}]})
+        for item_id, given in truth.items():
+            reply = api.post(f"{pool}/labels", json={"labels": [{"id": item_id, "label": given}]})
             if not reply.ok:
                 break
-            acknowledged[item_id] = label
+            acknowledged[item_id] = given
             fill(small_disk / "filler")
         assert_says_full(reply.json())
         assert_says_full(api.post(f"{pool}/items", json={"items": blobs(500, seed=1)[0]}).json())
         until(lambda: fill(small_disk / "filler") or api.get("/readyz").status_code == 503)
         assert len(export(api, pool)) == len(items)
 
+        (small_disk / "filler").unlink()
+        label(api, pool, truth, [item_id])
+        acknowledged[item_id] = truth[item_id]
+        fill(small_disk / "filler")
         host.kill()
         (small_disk / "filler").unlink()
         host.start()
