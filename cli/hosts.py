@@ -57,14 +57,15 @@ def _broker(scratch: Path) -> tuple[Child, str]:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
-        )
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        raise Refusal(
-            f"Cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. Choose another --port."
-        ) from None
+        cause = (error.strerror or "").partition(" (")[0]
+        raise Refusal(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from None
+    # A connection made before gunicorn sets this would wait 40 ms for every reply, for as long as it lives.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def _workers(queues: Sequence[str]) -> list[Child]:
