@@ -4,11 +4,12 @@ import fcntl
 import secrets
 import sqlite3
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from functools import cache
 from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
 from sqlalchemy import URL, Connection, Double, Engine, Table, create_engine, event, exc, make_url, select
 from sqlalchemy.dialects import postgresql, sqlite
@@ -137,20 +138,28 @@ def write(subject: Hashable = None) -> Iterator[Connection]:
         action()
 
 
-_turns: WeakValueDictionary[Hashable, threading.Lock] = WeakValueDictionary()
-_turns_guard = threading.Lock()
+_lines: dict[Hashable, deque[threading.Event]] = {}
+_lines_guard = threading.Lock()
 
 
 @contextmanager
 def _turn(subject: Hashable) -> Iterator[None]:
-    with _turns_guard:
-        lock = _turns.setdefault(subject, threading.Lock())
-    if not lock.acquire(timeout=PATIENCE):
-        raise exc.TimeoutError("Another transaction has held the lock for too long")
+    """First come, first served. A plain lock lets newcomers overtake a waiter that is still waking up."""
+    mine = threading.Event()
+    with _lines_guard:
+        (line := _lines.setdefault(subject, deque())).append(mine)
+        line[0].set()
     try:
+        if not mine.wait(PATIENCE):
+            raise exc.TimeoutError("Another transaction has held the lock for too long")
         yield
     finally:
-        lock.release()
+        with _lines_guard:
+            line.remove(mine)
+            if line:
+                line[0].set()
+            else:
+                del _lines[subject]
 
 
 @contextmanager
@@ -163,12 +172,12 @@ def sqlite_turn() -> Iterator[None]:
 
 def forget_deleted() -> None:
     """Empty SQLite's log, which holds old pages until they happen to be overwritten. Gives way to long reads."""
-    if not is_sqlite():
-        return
-    with sqlite_turn(), closing(sqlite3.connect(engine().url.database or "", timeout=0.2)) as db:
-        _, logged, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
-        if logged == copied:
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    for _ in range(10 if is_sqlite() else 0):
+        with sqlite_turn(), closing(sqlite3.connect(engine().url.database or "", timeout=0.05)) as db:
+            _, logged, copied = db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchone()
+            if logged == copied and not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                return
+        time.sleep(0.2)
 
 
 def after_commit(db: Connection, action: Callable[..., None], *arguments: Any) -> None:

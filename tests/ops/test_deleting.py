@@ -93,6 +93,8 @@ def test_deleting_an_item_and_then_its_pool_removes_them_everywhere(place, recei
         api.ok("DELETE", f"{pool}/items/{marks['id'].decode()}")
     settle(api)
     let_the_grace_pass(place, pool_ids)
+    with suppress(AssertionError):  # SQLite's log is emptied a moment after the last blob has gone
+        until(lambda: not any(holders(place, marks).values()), 20)
     assert holders(place, marks) == {what: [] for what in marks}
     assert api.get(f"{pools[1]}/images/kept").content == png(0)
     api.result(f"{pools[0]}/models")
@@ -101,10 +103,11 @@ def test_deleting_an_item_and_then_its_pool_removes_them_everywhere(place, recei
         api.ok("DELETE", pool)
     until(lambda: not sql(place.host, mine, name=workspace))
     let_the_grace_pass(place, pool_ids)
+    names = {pool: pool.rpartition("/")[2].encode() for pool in pools}
+    until(lambda: not any(holders(place, names).values()), 20)
     left = place.everything()
-    for pool, (pool_id,) in zip(pools, sorted(pool_ids), strict=True):
+    for (pool_id,) in pool_ids:
         assert not [name for name in left if re.search(rf"(blobs|blob-copies)/{pool_id}/", name)]
-        assert not [name for name, content in left.items() if pool.rpartition("/")[2].encode() in content]
         for table in metadata.sorted_tables:
             if "pool_id" in table.c:
                 assert not sql(place.host, f"SELECT 1 FROM {table.name} WHERE pool_id = {pool_id}"), (
