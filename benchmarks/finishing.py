@@ -10,9 +10,9 @@ from sklearn.model_selection import cross_val_predict
 
 from benchmarks.datasets import ROUNDS, SEEDS, Dataset, load, logistic, split, table
 from workers.learning.features import Features
+from workers.learning.freezing import freeze
 from workers.learning.guarantee import certify, plan, risk_for
 from workers.learning.labels import Labels
-from workers.learning.models import predict
 from workers.learning.simulation import simulate
 from workers.learning.strategies import Query, select
 
@@ -26,7 +26,7 @@ BUDGETS = {"usps": 600, "letter": 2000, "banking77": 1000, "mfeat": 500, "trec6"
 def _audits(features: Features, data: Dataset, labels: Labels, seeds: range) -> list[tuple[float, int, bool]]:
     """For each audit of one frozen model: its coverage, its auto-labels, and whether it broke the promise."""
     rest = np.setdiff1d(np.arange(len(data.y)), labels.rows)
-    frozen = predict("auto", features, labels, rest)
+    frozen = freeze("auto", features, labels, rest)
     right, runs = frozen.codes == data.y[rest], []
     for seed in seeds:
         planned = plan(frozen.margin, frozen.confidence, PRECISION, AUDIT, risk_for(0), seed)

@@ -19,7 +19,7 @@ from workers.learning.aspects import sphered
 from workers.learning.features import Features
 from workers.learning.labels import Labels
 from workers.learning.linalg import gaussian, squared_lengths, unit
-from workers.learning.models import mred, predict
+from workers.learning.models import MODELS, mred, predict
 from workers.learning.models.semal import Stages
 from workers.learning.search import search
 from workers.learning.simulation import pool_accuracy, simulate
@@ -29,10 +29,11 @@ Options = dict[str, Any]
 Ranker = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 NONE = np.empty(0, np.int64)
+CONVEX = {"solver": "convex"}
 MREDS: dict[str, tuple[str, Options]] = {
     "Random": ("random", {}),
     "γ = 0": ("mred", {"gamma": 0}),
-    "Convex": ("mred", {"solver": "convex"}),
+    "Convex": ("mred", CONVEX),
     "MRED": ("mred", {}),
 }
 MV_BMALS: dict[str, tuple[str, Options]] = {
@@ -93,23 +94,28 @@ def faces(args: argparse.Namespace) -> str:
 
 
 def mred_pools(args: argparse.Namespace) -> str:
-    """Pool accuracy by the `graph` model, and then that of the other models on MRED's picks."""
-    others, rows = ["auto", "mred", "mv-bmal", "semal"], {}
+    """Pool accuracy over the rounds by the `graph` model, and that of every model on MRED's last round."""
+    curves, finals = {}, {}
     for title, data in load(args.data).items():
-        runs = []
+        runs, ends = [], []
         for seed in SEEDS:
             pool = split(data, seed).pool
             features = pool.features()
             loop = partial(
                 simulate, features, pool.truth, rounds=ROUNDS, size=data.batch, seed=seed, model="graph"
             )
-            loops = [list(loop(name, options=options)) for name, options in MREDS.values()]
-            scored = [
-                [pool_accuracy(features, pool.truth, r.labels, kind) for r in loops[-1]] for kind in others
+            loops = [
+                list(loop(name, options=options)) for name, options in MREDS.values() if options != CONVEX
             ]
-            runs.append([[r.accuracy for r in rounds] for rounds in loops] + scored)
-        rows[title] = list(100 * np.mean(runs, axis=(0, 2)))
-    return _with_mean("Pool accuracy, %", [*MREDS, *(f"`{kind}`" for kind in others)], rows)
+            runs.append([[r.accuracy for r in rounds] for rounds in loops])
+            ends.append([pool_accuracy(features, pool.truth, loops[-1][-1].labels, kind) for kind in MODELS])
+        curves[title], finals[title] = (
+            list(100 * np.mean(runs, axis=(0, 2))),
+            list(100 * np.mean(ends, axis=0)),
+        )
+    strategies = [key for key, (_, options) in MREDS.items() if options != CONVEX]
+    models = _with_mean("After ten rounds, %", [f"`{kind}`" for kind in MODELS], finals)
+    return _with_mean("Pool accuracy, %", strategies, curves) + "\n" + models
 
 
 def mv_bmal(args: argparse.Namespace) -> str:
@@ -206,7 +212,7 @@ def _large_pool(data: Dataset, known: int) -> str:
     batch = partial(_batch, features, labels)
     work: dict[str, Callable[[], object]] = {
         "`mred`, batch of 100": partial(batch, 100, "mred", {}),
-        "`mred`, convex, batch of 100": partial(batch, 100, "mred", {"solver": "convex"}),
+        "`mred`, convex, batch of 100": partial(batch, 100, "mred", CONVEX),
         "`mv-bmal`, batch of 100": partial(batch, 100, "mv-bmal", {}),
         "`review`, batch of 100": partial(batch, 100, "review", {}),
         "`mred`, batch of 5,000": partial(batch, 5000, "mred", {}),
