@@ -6,8 +6,7 @@ import pytest
 from tests.learning.pools import AWKWARD, clustered, clusters, first, tagged
 from workers.learning.features import prepare
 from workers.learning.labels import Labels
-from workers.learning.models import MODELS, kernel, predict
-from workers.learning.models.ridge import fit_ridge
+from workers.learning.models import MODELS, graph, kernel, predict
 
 every_model = pytest.mark.parametrize("kind", MODELS)
 
@@ -46,6 +45,13 @@ def test_nine_labels_of_one_class_and_one_of_another_train(kind):
     features, y = clustered()
     rows = [1, *np.flatnonzero(y == 0)[:9]]
     assert set(checked(kind, features, Labels.single(rows, y[rows])).codes) == {0, 1}
+
+
+@every_model
+def test_a_small_class_is_not_given_half_of_the_pool(kind):
+    features, y = clustered(600, 12, spread=1.0)
+    wanted = (y == 0).astype(int)
+    assert np.mean(checked(kind, features, first(24, wanted)).codes) < 0.17
 
 
 @every_model
@@ -123,9 +129,9 @@ def test_auto_learns_to_ignore_columns_of_noise():
 def test_closed_form_held_out_scores_equal_refitting_without_each_label():
     features, y = clustered(spread=1.0)
     labels = first(20, y)
-    held_out = fit_ridge(features.psi.__getitem__, labels, 0.05).held_out()
+    held_out = graph.fit(features, labels).held_out()
     for i in range(20):
-        without = fit_ridge(features.psi.__getitem__, labels.take(np.arange(20) != i), 0.05)
+        without = graph.fit(features, labels.take(np.arange(20) != i))
         np.testing.assert_allclose(held_out.scores[i], without.scores(np.array([i]))[0], atol=1e-3)
 
 

@@ -13,13 +13,13 @@ from workers.learning.rows import Arrays, Progress, Rows, no_progress, spans
 
 __all__ = ["BLOCK", "LEXICAL", "VERSION", "Features", "Read", "ViewHint", "embed", "fit", "prepare"]
 
-VERSION = 4
+VERSION = 5
 BLOCK = 32_768
 FITTED = 20_000
 RANK = 256
 
 # Words that merely co-occur mislead before there are labels. The `auto` model raises those that prove useful.
-LEXICAL = ViewHint(standardise=False, weight=0.35, unit_rows=True)
+LEXICAL = ViewHint(standardise=False, weight=0.4, unit_rows=True)
 
 T = TypeVar("T")
 Read = Callable[[np.ndarray], Mapping[str, np.ndarray]]

@@ -90,7 +90,7 @@ def _graph_under(distance: np.ndarray, features: Features, labels: Labels, sampl
         places = smoothing.places_in(sample, positions(rows, len(features)))
         return smoothing.transform(fitted, features.x[rows] @ distance, places)[0]
 
-    return fit_ridge(columns, labels, graph.PENALTY)
+    return fit_ridge(columns, labels, graph.PENALTY, intercept=True)
 
 
 def _kernel_under(distance: np.ndarray, features: Features, labels: Labels) -> Ridge:

@@ -8,4 +8,4 @@ PENALTY = 0.05
 
 
 def fit(features: Features, labels: Labels) -> Ridge:
-    return fit_ridge(features.psi.__getitem__, labels, PENALTY)
+    return fit_ridge(features.psi.__getitem__, labels, PENALTY, intercept=True)

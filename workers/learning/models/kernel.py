@@ -26,4 +26,4 @@ def fit(points: Columns, labels: Labels, centres: int) -> Ridge:
     """Exact up to `centres` labels. Beyond, every label is fitted, with that many of them as centres."""
     chosen = points(labels.rows[spread_sample(len(labels), centres)])
     norm = _matern(chosen, chosen) + 0.01 * np.eye(len(chosen))  # copies would make it singular
-    return fit_ridge(lambda rows: _matern(points(rows), chosen), labels, PENALTY * norm)
+    return fit_ridge(lambda rows: _matern(points(rows), chosen), labels, PENALTY * norm, intercept=True)

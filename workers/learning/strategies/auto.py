@@ -12,7 +12,7 @@ from workers.learning.labels import Labels
 from workers.learning.linalg import spread_sample, unit
 from workers.learning.models.auto import sketch
 from workers.learning.models.base import decisions, margins
-from workers.learning.models.ridge import fit_ridge, with_intercept
+from workers.learning.models.ridge import fit_ridge
 from workers.learning.rows import spans
 from workers.learning.strategies.base import NoOptions, Query, Selection
 
@@ -54,7 +54,7 @@ def _uncertainty(features: Features, labels: Labels, rows: np.ndarray) -> np.nda
     The second term makes the labels worth more to a model that the user trains on them alone.
     """
     model = sketch(features, labels)
-    linear = fit_ridge(with_intercept(features.x.__getitem__), labels, 0.1)
+    linear = fit_ridge(features.x.__getitem__, labels, 0.1, intercept=True)
     unsure, lagging = np.empty((2, len(rows)), np.float32)
     for span in spans(len(rows), 2048):
         scores, plain = model(rows[span]), linear.scores(rows[span])
@@ -86,7 +86,7 @@ def _pick(
 
     def directions(index: np.ndarray) -> np.ndarray:
         # Without a constant column, a pool of one column would have just two directions.
-        x = with_intercept(features.x.__getitem__)(index)
+        x = np.pad(features.x[index], ((0, 0), (0, 1)), constant_values=0.5)
         # With nothing to learn from yet, the graph's clusters are the best guess at the classes.
         return unit(x if trained else np.hstack([x, features.psi[index]]))
 
