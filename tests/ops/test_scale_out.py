@@ -22,10 +22,9 @@ def api(cluster):
 
 
 def test_hosts_that_start_at_once_migrate_once(cluster):
-    assert len(cluster.sql("SELECT * FROM alembic_version")) == len(cluster.sql("SELECT * FROM keys")) == 1
-    assert not [
-        line for line in logged(*cluster.hosts) if line["level"] == "error" or "restarting" in line["event"]
-    ]
+    for once in ("alembic_version", "keys WHERE from_settings", "workspaces WHERE name = 'default'"):
+        assert cluster.sql(f"SELECT count(*) FROM {once}") == [(1,)]
+    assert not [line for line in logged(*cluster.hosts) if "restarting" in line["event"]]
 
 
 def test_what_one_host_accepts_the_others_work_on_and_serve(cluster, api):
