@@ -207,7 +207,7 @@ def dense(args: argparse.Namespace) -> str:
 
 def _large_pool(data: Dataset, known: int) -> str:
     features, labels = data.features(), Labels.single(np.arange(known), data.y[:known])
-    hit = labels.codes == 0
+    hit = labels.codes == labels.codes[0]
     everything = np.ones(len(features), bool)
     batch = partial(_batch, features, labels)
     work: dict[str, Callable[[], object]] = {
