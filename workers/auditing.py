@@ -16,7 +16,7 @@ from service.store.tables import labels
 from workers import snapshots
 from workers.attempt import Attempt, Done, Finish
 from workers.learning import guarantee
-from workers.learning.models import predict
+from workers.learning.freezing import freeze
 
 
 def _too_small(candidates: int, precision: float, risk: float) -> Refusal:
@@ -40,7 +40,7 @@ def audit(attempt: Attempt) -> Finish:
         raise Refusal("No unlabelled item is free. Release the open batches, or add items.", 409)
     with read() as db:
         risk = guarantee.risk_for(audits.risk_spent(db, snapshot.pool))
-    prediction = predict(
+    prediction = freeze(
         snapshot.pool.model, snapshot.features, snapshot.labels, free, attempt.stage("predicting")
     )
     plan = guarantee.plan(
