@@ -69,8 +69,12 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def _workers(queues: Sequence[str]) -> list[Child]:
-    # Nobody waits at a screen for a retrain, so it yields the cores to selection and to the API.
-    polite = {"train": ["nice", "-n", "10"], "ingest": ["nice", "-n", "5"]} if shutil.which("nice") else {}
+    # The cores go first to the API, which takes labels, and last to retraining, which nobody waits for.
+    polite = (
+        {"select": ["nice", "-n", "5"], "train": ["nice", "-n", "15"], "ingest": ["nice", "-n", "10"]}
+        if shutil.which("nice")
+        else {}
+    )
     children = [
         Child(f"worker {queue}", polite.get(queue, []) + python("workers.app", queue)) for queue in queues
     ]

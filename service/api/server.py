@@ -31,6 +31,8 @@ def _start_process(worker: Any) -> None:
         worker.handle_exit(*arguments)
 
     signal.signal(signal.SIGTERM, stop)
+    # A thread that holds a pool's lock waits for the GIL after every statement, by default for up to 5 ms.
+    sys.setswitchinterval(0.0005)
     threading.Thread(target=_drop_stale_copies, daemon=True).start()
 
 
