@@ -49,7 +49,8 @@ def over_http(host: Host, pool: str, y: np.ndarray, note: Note) -> str:
             lambda name=name: api.get(f"{pool}/export?format={name}").raise_for_status(),
         )
     audit = note("HTTP audit", partial(api.result, f"{pool}/auto-labels", {"audit_size": 200}))
-    note("HTTP post 200 labels", partial(answer, host, pool, y, ids(audit)))
+    note("HTTP post 200 labels", partial(answer, host, pool, y, [i for i in ids(audit) if i.isdigit()]))
+    api.ok("DELETE", f"/v1/batches/{audit['id']}")  # in case it holds one of the items that the CLI added
     note("HTTP certify", partial(api.wait, api.all("/v1/jobs", kind="certify")[0]))
     settle(host)
     return audit["id"]
@@ -86,7 +87,7 @@ def by_cli(host: Host, pool: str, y: np.ndarray, note: Note) -> None:
     note("CLI search", partial(run, "search", name, "0"))
     note("CLI release", partial(run, "release", name))
     note("CLI label", partial(run, "label", name, f"1={y[1]}"))
-    extra = save(host, blobs(100, 64, 2, seed=1), "extra.npz")
+    extra = save(host, blobs(100, 64, 2, seed=len(host.api.all(f"{pool}/batches"))), "extra.npz")
     note("CLI add 100 items", partial(run, "add", name, str(extra)))
 
 
@@ -139,10 +140,11 @@ def main() -> None:
         (name, *(f"{times[shape]:.2f}" if shape in times else "" for shape in shapes))
         for name, times in found.items()
     ]
-    print(text := table(["Seconds, for items / classes / labels", *shapes], rows))
+    text = table(["Seconds, for items / classes / labels", *shapes], rows)
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
         (options.out / "sweep.md").write_text(text)
+    print(text)
 
 
 if __name__ == "__main__":
