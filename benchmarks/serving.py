@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 import numpy as np
-from cli.uploads import send, source_of
 
 from benchmarks.datasets import Dataset
 from cli.client import Client
+from cli.uploads import send, source_of
 from tests.support.servers import KEY, QUICK, Host, until
 
 T = TypeVar("T")
