@@ -70,11 +70,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _workers(queues: Sequence[str]) -> list[Child]:
     # The cores go first to the API, which takes labels, and last to retraining, which nobody waits for.
-    polite = (
-        {"select": ["nice", "-n", "5"], "train": ["nice", "-n", "15"], "ingest": ["nice", "-n", "10"]}
-        if shutil.which("nice")
-        else {}
-    )
+    niceness = {"select": "3", "ingest": "6", "train": "10"} if shutil.which("nice") else {}
+    polite = {queue: ["nice", "-n", level] for queue, level in niceness.items()}
     children = [
         Child(f"worker {queue}", polite.get(queue, []) + python("workers.app", queue)) for queue in queues
     ]

@@ -32,6 +32,8 @@ def advise(counts: Counts, history: list[HistoryPoint], run: AutoLabelRun | None
     ):
         return run.advice
     if not history:
+        if counts.labelled:
+            return "Keep labelling: the first model is trained shortly after two classes have labels."
         return "Label a first batch: there is no model until two classes have labels."
     changes = [point.changed for point in history[-2:] if point.changed is not None]
     if not changes:
