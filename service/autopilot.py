@@ -1,16 +1,17 @@
 """Issues the next batch before the annotators run out."""
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row
 
 from schemas.batches import NewBatch
 from service import jobs
+from service.batch_reports import count_leased
 from service.store.locks import update_pool
-from service.store.tables import batch_items
 
 
 def wants_batch(db: Connection, pool: Row) -> bool:
-    leased = select(func.count()).where(batch_items.c.pool_id == pool.id, batch_items.c.leased)
-    return bool(pool.autopilot and pool.item_count) and db.scalar(leased) < pool.autopilot["refill_below"]
+    return (
+        bool(pool.autopilot and pool.item_count) and count_leased(db, pool) < pool.autopilot["refill_below"]
+    )
 
 
 def steer(db: Connection, pool: Row, *, news: bool = False) -> None:

@@ -24,6 +24,11 @@ def with_remaining() -> Select:
     )
 
 
+def count_leased(db: Connection, pool: Row) -> int:
+    leased = select(func.count()).where(batch_items.c.pool_id == pool.id, batch_items.c.leased)
+    return db.execute(leased).scalar_one()
+
+
 def load(db: Connection, batch_id: str) -> Row:
     return owned.find(db, with_remaining(), batches, batch_id, "batch")
 

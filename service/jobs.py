@@ -118,6 +118,12 @@ def pending(db: Connection, pool: Row, *kinds: str) -> bool:
     return db.scalar(_PENDING, {"pool": pool.id, "kinds": kinds}) is not None
 
 
+def resume_encoding(db: Connection, pool: Row) -> None:
+    """Start encoding again in a locked pool whose last such job failed or was cancelled."""
+    if pool.unencoded and not pending(db, pool, "encode"):
+        submit(db, pool, "encode")
+
+
 def unfinished_params(db: Connection, pool: Row, kind: str) -> list[dict[str, Any]]:
     which = jobs.c.pool_id == pool.id, jobs.c.status.in_(UNFINISHED), jobs.c.kind == kind
     return list(db.scalars(select(jobs.c.params).where(*which)))

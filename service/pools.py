@@ -10,12 +10,13 @@ from schemas.pools import ClassCount, Counts, NewPool, Pool, PoolChange
 from schemas.problem import Refusal
 from schemas.settings import within_limit
 from service import audits, autopilot, classes, destinations, jobs, models
+from service.batch_reports import count_leased
 from service.keys import Caller
 from service.store import tables
 from service.store.database import Now, upsert
 from service.store.locks import lock_pool, update_pool
 from service.store.paging import page
-from service.store.tables import batch_items, labels, pools, workspaces
+from service.store.tables import labels, pools, workspaces
 
 _BY_NAME = select(pools).where(
     pools.c.workspace_id == bindparam("workspace"), pools.c.name == bindparam("name")
@@ -93,9 +94,7 @@ def counts(db: Connection, pool: Row) -> Counts:
         auto=auto,
         skipped=skipped,
         unlabelled=pool.item_count - labelled - auto - skipped,
-        leased=db.execute(
-            select(func.count()).where(batch_items.c.pool_id == pool.id, batch_items.c.leased)
-        ).scalar_one(),
+        leased=count_leased(db, pool),
         disputed=disputed,
         encoding=pool.unencoded,
     )

@@ -76,8 +76,7 @@ def batch(attempt: Attempt) -> Finish:
     by_autopilot = attempt.params.get("autopilot")
 
     def finish(db: Connection, pool: Row) -> Done | None:
-        if pool.unencoded and not jobs.pending(db, pool, "encode"):  # the last one failed or was cancelled
-            jobs.submit(db, pool, "encode")
+        jobs.resume_encoding(db, pool)
         if lost_model:
             models.retrain_soon(db, pool)
         if by_autopilot and not autopilot.wants_batch(

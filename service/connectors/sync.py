@@ -41,8 +41,7 @@ def _subscribe(turn: Turn) -> None:
 def _resume_encoding(turn: Turn) -> None:
     """Encoding gives up when the tool that holds the images stays away."""
     with turn.locked() as (db, pool):
-        if pool.unencoded and not jobs.pending(db, pool, "encode"):
-            jobs.submit(db, pool, "encode")
+        jobs.resume_encoding(db, pool)
 
 
 def _exchange(turn: Turn) -> None:
