@@ -8,6 +8,7 @@ A small blob is one string of bytes in its row, written by the transaction that 
 
 import io
 import json
+import mmap
 import os
 import secrets
 import shutil
@@ -233,15 +234,31 @@ def _unpacked(key: str) -> Arrays:
     return {name: np.load(file) for name in json.loads(file.readline())}
 
 
+@lru_cache(maxsize=2**12)  # as is the next: a batch of spans opens hundreds of segments
+def _array_names(key: str) -> list[str]:
+    return json.loads(path(key, "arrays.json").read_bytes())
+
+
+@lru_cache(maxsize=2**13)
+def _array_form(file: Path) -> dict[str, Any]:
+    mapped = np.load(file, mmap_mode="r")
+    return {name: getattr(mapped, name) for name in ("shape", "dtype", "offset", "strides")}
+
+
+def _load_array(file: Path) -> np.ndarray:
+    with file.open("rb") as opened:
+        large = os.fstat(opened.fileno()).st_size > MAP_ABOVE
+        content = (
+            mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ) if large else bytearray(opened.read())
+        )
+    return np.ndarray(buffer=content, **_array_form(file))
+
+
 def load_arrays(key: str, only: Iterable[str] | None = None) -> Arrays:
     if is_small(key):
         return {name: _unpacked(key)[name] for name in only or _unpacked(key)}
-    names = json.loads(path(key, "arrays.json").read_bytes())
-    arrays = {}
-    for name in names if only is None else only:
-        file = path(key, f"{names.index(name)}.npy")
-        arrays[name] = np.asarray(np.load(file, mmap_mode="r" if file.stat().st_size > MAP_ABOVE else None))
-    return arrays
+    names = _array_names(key)
+    return {name: _load_array(path(key, f"{names.index(name)}.npy")) for name in only or names}
 
 
 def _erase(key: str) -> None:
