@@ -57,6 +57,12 @@ class Context:
     def vectors(self, words: Words) -> np.ndarray:
         return np.concatenate([block for _, block in self.blocks(words)])
 
+    def vectors_at(self, words: Words, at: np.ndarray) -> np.ndarray:
+        """Of some of the words."""
+        texts, which = np.unique(words.text[at], return_inverse=True)
+        some = words.take(texts)
+        return self.vectors(some)[at + (some.starts - words.starts[texts])[which]]
+
     def _vectors(self, words: Words, span: slice, sizes: np.ndarray) -> np.ndarray:
         wider = np.arange(span.start - _REACH, span.stop + _REACH)
         at, n = wider.clip(0, len(words) - 1), span.stop - span.start

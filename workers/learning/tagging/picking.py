@@ -6,7 +6,7 @@ from workers.learning.numerics.rows import Progress, no_progress, spans
 from workers.learning.tagging import ridge
 from workers.learning.tagging.context import PASSAGE, sample
 from workers.learning.tagging.tagger import Effort, Pool, Reading, Tagger, train
-from workers.learning.tagging.words import Marks, blocks, runs, within
+from workers.learning.tagging.words import Marks, within
 
 OVERHEAD = 2
 """What a text costs beside its words, in words."""
@@ -62,6 +62,7 @@ def worth_labelling(
     size: int,
     seed: int,
     confidence: np.ndarray | None = None,
+    progress: Progress = no_progress,
 ) -> np.ndarray:
     """`size` of the `free` texts, best first: those whose words are most like the doubtful words of the pool, and
     unlike those of the `covered` texts. A long text is judged by a passage of it.
@@ -77,38 +78,37 @@ def worth_labelling(
     order = np.flatnonzero(lengths)[np.argsort(turns[lengths > 0])]
     rows = np.sort(free[order[: max(within(lengths[order].clip(max=PASSAGE), LOOKED_AT), 2 * size)]])
     words = pool.corpus.take(rows, PASSAGE)
-    x, doubts, costs = pool.context.vectors(words), np.ones(len(words)), words.lengths + OVERHEAD
-    if tagger:
-        for some in blocks(words.lengths, pool.affords(len(tagger.classes))):
-            own = slice(start := words.starts[some.start], start + words.lengths[some].sum())
-            doubts[own] = _doubts(tagger.read(words.take(np.r_[some]), rows[some], x[own]))
+    doubts, costs = np.ones(len(words)), words.lengths + OVERHEAD
+    for some, reading in tagger.readings(words, np.arange(len(rows)), rows) if tagger else ():
+        doubts[words.starts[some.start] :][: len(reading.words)] = _doubts(reading)
+        progress(some.stop / len(rows))
     density = np.bincount(words.text, doubts) / costs
     ranked = np.argsort(-density * (1 if tagger else rng.uniform(0.5, 1, len(rows))), kind="stable")
     best = ranked[: min(max(within(words.lengths[ranked], CANDIDATES), 2 * size), _MOST_HERDED)]
     at, weights = _targets(doubts, rng)
-    likeness = np.empty((len(best), len(at)), np.float32)
+    targets, likeness = pool.context.vectors_at(words, at), np.empty((len(best), len(at)), np.float32)
     for some in spans(len(best), 64):
-        sizes = words.lengths[best[some]]
-        by_word = ridge.kernel(x[runs(words.starts[best[some]], sizes)], x[at])
-        likeness[some] = [block.max(axis=0) for block in np.split(by_word, np.cumsum(sizes)[:-1])]
+        texts = words.take(best[some])
+        by_word = ridge.kernel(pool.context.vectors(texts), targets)
+        likeness[some] = [block.max(axis=0) for block in np.split(by_word, texts.starts[1:])]
     herded = min(size, len(best), _MOST_HERDED // 2)
-    first = best[_herd(likeness, _cover(pool, x[at], covered), weights, costs[best], herded)]
+    first = best[_herd(likeness, _cover(pool, targets, covered), weights, costs[best], herded)]
     return np.concatenate([rows[first], rows[ranked[~np.isin(ranked, first)]], free[lengths == 0]])[:size]
 
 
 def suspicions(pool: Pool, labels: Marks, progress: Progress = no_progress) -> np.ndarray:
     """By label, from 0 to 1: how unlikely the tag of its worst word is, to a model of the other labels."""
-    found, folds = np.zeros(len(labels)), np.arange(len(labels)) % _FOLDS
+    found, folds, done = np.zeros(len(labels)), np.arange(len(labels)) % _FOLDS, 0.0
     for fold in range(_FOLDS):
         places, others = np.flatnonzero(folds == fold), labels.take(np.flatnonzero(folds != fold))
         if not (len(places) and pool.trainable(others)):
             continue
-        tagger = train(pool, others, _REVIEW, classes=pool.classes(labels))
-        for some, reading in tagger.readings(pool.corpus, labels.rows[places]):
+        tagger = train(pool, others, _REVIEW, lambda _: progress(done), pool.classes(labels))
+        for some, reading in tagger.readings(pool.corpus, rows := labels.rows[places], rows):
             tags, chances = labels.take(places[some]).tags(reading.words, tagger.classes), reading.chances()
             inside, begin, end = (part[np.arange(len(part)), tags.classes] for part in chances)
             edges = np.where(tags.begins, begin, inside - begin), np.where(tags.ends, end, inside - end)
             support = np.where(tags.classes < 0, 1 - chances.inside.sum(axis=1), np.minimum(*edges))
             np.maximum.at(found, places[some][reading.words.text], 1 - support)
-        progress((fold + 1) / _FOLDS)
+            progress(done := (fold + some.stop / len(places)) / _FOLDS)
     return found.clip(0, 1)

@@ -1,8 +1,9 @@
 """The model of spans: ridge regression on people's labels, outside sources, and the field that blends them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -112,13 +113,15 @@ class Reading:
     def best(self) -> Tags:
         return self.chains.best(self.scores, BONUS)
 
-    def odds(self, tags: Tags) -> np.ndarray:
-        """By text, the field's log-odds that these are its tags."""
+    def log_chance(self, tags: Tags) -> np.ndarray:
+        """By text, that these are its tags."""
         by_word = self.scores.of(tags) - self.chains.log_sums(self.scores)
-        log_chance = (
-            np.bincount(self.words.text, by_word, len(self.words.lengths)).astype(float).clip(max=-1e-9)
-        )
-        return log_chance - np.log(-np.expm1(log_chance))
+        return np.bincount(self.words.text, by_word, len(self.words.lengths)).astype(float)
+
+
+def _log_odds(log_chance: np.ndarray) -> np.ndarray:
+    log_chance = log_chance.clip(max=-1e-9)
+    return log_chance - np.log(-np.expm1(log_chance))
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,11 +135,7 @@ class Tagger:
     """From the field's log-odds to the true ones."""
 
     def _experts(
-        self,
-        words: Words,
-        rows: np.ndarray | None,
-        vectors: Iterable[tuple[slice, np.ndarray]],
-        own: np.ndarray | None = None,
+        self, words: Words, rows: np.ndarray | None, own: np.ndarray | None = None
     ) -> list[np.ndarray]:
         """Its own scores, unless given; then for each source what it says, and what its pupil does."""
         pool, width = self.pool, CLASSES.start + len(self.classes)
@@ -144,7 +143,7 @@ class Tagger:
         taught = {name: np.zeros((len(words), width), np.float32) for name in models}
         wanted = self.own if own is None else None
         own = np.full((len(words), width), np.nan, np.float32) if own is None else own
-        for span, x in vectors if wanted or models else ():
+        for span, x in pool.context.blocks(words) if wanted or models else ():
             if wanted:
                 own[span] = wanted.scores(x)
             for name, pupil in models.items():
@@ -158,37 +157,49 @@ class Tagger:
             experts += [said, scores]
         return experts
 
-    def read(self, words: Words, rows: np.ndarray | None, x: np.ndarray | None = None) -> Reading:
-        """`rows` are the texts' own, if they are in the pool. `x` are the words' vectors, if they are at hand."""
-        experts = self._experts(
-            words, rows, self.pool.context.blocks(words) if x is None else [(slice(None), x)]
-        )
+    def _read(self, words: Words, rows: np.ndarray | None) -> Reading:
+        experts = self._experts(words, rows)
         return Reading(words, self.blend.scores(experts), _chains(words, experts))
 
-    def readings(self, corpus: Corpus, rows: np.ndarray) -> Iterator[tuple[slice, Reading]]:
-        """Of ascending texts, some at a time."""
-        for some in blocks(corpus.lengths[rows] + 1, self.pool.affords(len(self.classes))):
-            yield some, self.read(corpus.take(rows[some]), rows[some] if corpus is self.pool.corpus else None)
+    def _pieces(self, words: Words, rows: np.ndarray | None, most: int) -> Iterator[Words]:
+        """All the words or, if a lone text has too many, pieces that end where a span is least likely to go on."""
+        while len(words) > most:
+            near = self._read(words.part(most - PASSAGE, most), rows).chances()
+            going_on = (near.inside - near.end).sum(axis=1)[PASSAGE // 4 : -PASSAGE // 4]
+            yield words.part(0, cut := most - PASSAGE + PASSAGE // 4 + int(going_on.argmin()) + 1)
+            words = words.part(cut, len(words))
+        yield words
 
-    def predict(self, corpus: Corpus, rows: np.ndarray, progress: Progress = no_progress) -> Prediction:
+    def readings(
+        self, corpus: Corpus, texts: np.ndarray, rows: np.ndarray | None
+    ) -> Iterator[tuple[slice, Reading]]:
+        """Of ascending texts, some at a time, and a long one in several. `rows` are theirs in the pool, if any."""
+        most = self.pool.affords(len(self.classes))
+        for some in blocks(corpus.lengths[texts] + 1, most):
+            own = None if rows is None else rows[some]
+            for words in self._pieces(corpus.take(texts[some]), own, most):
+                yield some, self._read(words, own)
+
+    def predict(self, corpus: Corpus, texts: np.ndarray, progress: Progress = no_progress) -> Prediction:
         """Of ascending texts of the pool's corpus, or of another."""
-        found, margin = [], np.empty(len(rows))
-        for some, reading in self.readings(corpus, rows):
-            found += self._spans(tags := reading.best(), reading.words)
-            margin[some] = self.curve[0] + self.curve[1] * reading.odds(tags)
-            progress(some.stop / len(rows))
-        return Prediction(found, margin)
+        found: list[tuple[Span, ...]] = [()] * len(texts)
+        log_chance = np.zeros(len(texts))
+        for some, reading in self.readings(corpus, texts, texts if corpus is self.pool.corpus else None):
+            found[some] = map(add, found[some], self._spans(tags := reading.best(), reading.words))
+            log_chance[some] += reading.log_chance(tags)
+            progress(some.stop / len(texts))
+        return Prediction(found, self.curve[0] + self.curve[1] * _log_odds(log_chance))
 
     def tried_on(self, words: Words, marks: Marks, held_out: np.ndarray) -> "Tagger":
         """With the blend and the curve that suit these labelled texts, given its own scores without their labels."""
-        experts = self._experts(words, marks.rows, self.pool.context.blocks(words), held_out)
+        experts = self._experts(words, marks.rows, held_out)
         fitted = blend.fit(
             self.blend, experts, marks.tags(words, self.classes), chained := _chains(words, experts)
         )
         reading = Reading(words, fitted.scores(experts), chained)
         found = self._spans(best := reading.best(), words)
         right = np.array([set(spans) == given for spans, given in zip(found, marks.sets(), strict=True)])
-        design = np.column_stack([np.ones(len(marks)), reading.odds(best).clip(-6, 6)])
+        design = np.column_stack([np.ones(len(marks)), _log_odds(reading.log_chance(best)).clip(-6, 6)])
         level, slope = logistic(design, right, np.ones(len(marks)), _CURVE, _CURVE_FIRMNESS)
         return replace(self, blend=fitted, curve=np.array([level, max(slope, 0.2)]))
 
@@ -204,10 +215,10 @@ class Tagger:
         if len(places) >= _FEWEST_COMPARED:
             rest = said.take(np.setdiff1d(np.arange(len(said)), places))
             some = rest.take(sample(self.pool.corpus.lengths[rest.rows] + 1, _TAUGHT_WORDS, _CELLS))
-            expected = sum(
-                expit(reading.odds(some.take(np.r_[at]).tags(reading.words, self.classes))).sum()
-                for at, reading in self.readings(self.pool.corpus, some.rows)
-            )
+            log_chance = np.zeros(len(some))
+            for at, reading in self.readings(self.pool.corpus, some.rows, some.rows):
+                log_chance[at] += reading.log_chance(some.take(np.r_[at]).tags(reading.words, self.classes))
+            expected = np.exp(log_chance).sum()
             accuracy = round(float(agreed + len(rest) * expected / max(len(some), 1)) / len(said), 3)
         return {"predictions": len(said), "compared": len(places), "agreed": agreed, "accuracy": accuracy}
 

@@ -83,6 +83,10 @@ class Words:
         lengths = (count - self.starts).clip(max=self.lengths)[self.starts < count]
         return Words(lengths, self.records[:count])
 
+    def part(self, start: int, stop: int) -> "Words":
+        """Of a lone text."""
+        return Words(np.array([stop - start]), self.records[start:stop])
+
     def take(self, texts: np.ndarray, most: int | None = None) -> "Words":
         whole = self.lengths[texts]
         lengths = whole.clip(max=most) if most else whole

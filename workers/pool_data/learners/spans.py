@@ -120,11 +120,17 @@ class Tagging(Learner):
 
     def _auto(self, query: Query, _: None) -> Selection:
         model, free = self._quick() if self.trainable else None, np.flatnonzero(query.free)
-        return _ranking(
-            picking.worth_labelling(
-                self._pool, model, query.covered, free, query.size, query.seed, self._confidence(free)
-            )
+        rows = picking.worth_labelling(
+            self._pool,
+            model,
+            query.covered,
+            free,
+            query.size,
+            query.seed,
+            self._confidence(free),
+            query.progress,
         )
+        return _ranking(rows)
 
     def _review(self, query: Query, _: None) -> Selection:
         return review.most_doubtful(query, picking.suspicions(self._pool, self._labels, query.progress))

@@ -1,4 +1,5 @@
 import random
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests.support.spans import document, sentence
 from workers.encoders.words import encode_words
 from workers.learning.audit.quality import ratio
 from workers.learning.tagging import picking
+from workers.learning.tagging.ridge import Ridge
 from workers.learning.tagging.tagger import QUICK, Effort, Pool, train
 from workers.learning.tagging.words import Marks, Words
 
@@ -119,3 +121,40 @@ def test_intervals_of_a_share_of_spans_hold_although_a_texts_spans_fail_together
         found = ratio(hits[drawn], among[drawn], np.repeat([1000 / 200, 3000 / 80], [200, 80]))
         held.append(found.low <= hits.sum() / among.sum() <= found.high)
     assert 0.92 <= np.mean(held) < 1
+
+
+def peak_megabytes(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_book_is_read_in_pieces_that_cut_no_span():
+    rng = random.Random(0)
+    pool, truth = pool_of([*(sentence(rng) for _ in range(100)), document(rng, 1500)])
+    labels, book = marks(truth, range(100)), np.array([100])
+    whole = train(pool, labels, QUICK)
+    model, steps = replace(whole, classes=np.arange(1000), own=widened(whole, 1000)), []
+    found, megabytes = peak_megabytes(lambda: model.predict(pool.corpus, book, steps.append))
+    assert megabytes < 300 and len(steps) > 5
+    expected = set(whole.predict(pool.corpus, book).spans[0])
+    assert len(expected.symmetric_difference(found.spans[0])) < 0.002 * len(expected)
+
+
+def widened(model, classes):
+    """Its regression, with many more classes that no word has."""
+    weights = np.zeros((len(model.own.landmarks), 3 + classes), np.float32)
+    weights[:, [0, 1, 2, *(3 + model.classes)]] = model.own.weights
+    return Ridge(model.own.landmarks, weights)
+
+
+def test_a_large_batch_never_holds_the_vectors_of_all_its_words(sentences):
+    pool, truth = sentences
+    words = pool.corpus.take(np.arange(12_000) % 300)
+    model = train(large := Pool(words), marks(truth, range(20)), QUICK)
+    picks, megabytes = peak_megabytes(
+        lambda: picking.worth_labelling(large, model, np.arange(20), np.arange(20, 12_000), 6000, 0)
+    )
+    assert len(set(picks)) == 6000 and megabytes < 150
