@@ -18,7 +18,7 @@ def _matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     values = np.empty((len(a), len(b)), np.float32)
     for span in spans(len(a), 256):  # small enough for every pass to stay in the cache
         d = squared_distances(2 * a[span], 2 * b)
-        np.minimum(np.sqrt(d, out=d), 30, out=d)
+        np.sqrt(d, out=d).clip(0, 30, out=d)
         np.exp(-d, out=values[span])
         d += 1
         values[span] *= d

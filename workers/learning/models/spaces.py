@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, inv
 
 from workers.learning.features import Features, Points
 from workers.learning.features.columns import COLUMNS
@@ -62,7 +62,7 @@ PLAIN = Weighted({"x": 1.0})
 
 def _skill(d2: np.ndarray, targets: np.ndarray) -> float:
     """The correlation of centred targets with their leave-one-out scores under a Gaussian of squared distances."""
-    inverse = np.linalg.inv(np.exp(d2 / -2) + 1 + np.eye(len(d2), dtype=np.float32) / 2)
+    inverse = inv(np.exp(d2 / -2) + 1 + np.eye(len(d2), dtype=np.float32) / 2, assume_a="pos")
     # Leaving a label out moves the mean away from it, which the last term undoes.
     scores = targets - inverse @ targets / inverse.diagonal()[:, None] + targets / (len(targets) - 1)
     return float(np.sum(scores * targets) / np.sqrt(np.sum(scores**2) * np.sum(targets**2) + TINY))

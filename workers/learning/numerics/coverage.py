@@ -25,7 +25,8 @@ def herd(x: np.ndarray, weights: np.ndarray, known: np.ndarray, size: int) -> np
     cover = np.exp(-nearest(x, known, 1)[1] / width) if len(known) else np.zeros((len(x), 1), np.float32)
     k, gain = np.empty((len(x), len(x)), np.float32), np.zeros(len(x))
     for span in spans(len(x), 128):
-        k[span] = gaussian(x[span], x, 1 / width)
+        half = k[span, span.start :] = gaussian(x[span], x[span.start :], 1 / width)
+        k[span.start :, span] = half.T
         gain += weights[span] @ np.maximum(k[span], cover[span])
     places = np.empty(size, np.int64)
     for t in range(size):

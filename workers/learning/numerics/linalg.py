@@ -20,7 +20,7 @@ def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     d2 = a @ (-2 * b).T
     d2 += squared_lengths(a)[:, None]
     d2 += squared_lengths(b)
-    return np.maximum(d2, 0, out=d2)
+    return d2.clip(0, np.inf, out=d2)  # with one bound, NumPy takes four times as long
 
 
 def gaussian(a: np.ndarray, b: np.ndarray, gamma: float) -> np.ndarray:
@@ -28,13 +28,13 @@ def gaussian(a: np.ndarray, b: np.ndarray, gamma: float) -> np.ndarray:
     d2 = squared_distances(a, b)
     d2 *= -float(gamma)
     # Smaller values would soon be subnormal numbers, which slow a matrix product many times over.
-    return np.exp(np.maximum(d2, -30, out=d2), out=d2)
+    return np.exp(d2.clip(-30, 0, out=d2), out=d2)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Along rows. No share is so small as to be a subnormal number, which would slow a matrix product."""
     shares = logits - logits.max(axis=1, keepdims=True)
-    np.exp(np.maximum(shares, -30, out=shares), out=shares)
+    np.exp(shares.clip(-30, 0, out=shares), out=shares)
     shares /= shares.sum(axis=1, keepdims=True)
     return shares
 

@@ -5,6 +5,7 @@ already labelled or leased. Equation numbers are those of the MRED paper.
 """
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from workers.learning.numerics.linalg import TINY, squared_lengths
 
@@ -16,7 +17,8 @@ def _conditioned(p: np.ndarray, covered: np.ndarray, ridge: float) -> np.ndarray
     """q, where qqᵀ = K − K[:, S] (K[S, S] + ridge · I)⁻¹ K[S, :] for the covered rows S."""
     if not covered.any():
         return p
-    return p @ np.linalg.cholesky(np.linalg.inv(np.eye(len(covered)) + covered / ridge)).astype(p.dtype)
+    root = np.linalg.cholesky(np.eye(len(covered)) + covered / ridge).astype(p.dtype)
+    return solve_triangular(root, p.T, lower=True, check_finite=False).T
 
 
 def sequential(
@@ -34,7 +36,8 @@ def sequential(
     `among` limits the picks to some places; the sum still runs over all.
     """
     q = _conditioned(p, covered, ridge)
-    scatter = q.T @ (q if weights is None else q * weights[:, None].astype(q.dtype))
+    weighted = q if weights is None else q * np.sqrt(weights, dtype=q.dtype)[:, None]
+    scatter = weighted.T @ weighted
     q = q if among is None else q[among]
     reach = np.einsum("ij,ij->i", q @ scatter, q).astype(np.float64)
     variance = squared_lengths(q).astype(np.float64)
