@@ -6,14 +6,8 @@ import numpy as np
 from PIL import Image
 from scipy import fft
 
-from service.base.images import decode
-
 _SIDE = 96
 """The views are measured on a square of this many pixels, whatever the image's size."""
-
-
-def encode_image(content: bytes) -> dict[str, np.ndarray]:
-    return image_views(decode(content))
 
 
 def image_views(image: Image.Image) -> dict[str, np.ndarray]:

@@ -20,7 +20,8 @@ from service.store.database import new_id, read
 from workers.attempt import Attempt, Finish, Overtaken
 from workers.learning.audit import guarantee
 from workers.learning.audit.guarantee import Promise
-from workers.learning.audit.sample import memberships, rare
+from workers.learning.audit.sample import rare
+from workers.learning.labels import memberships
 from workers.pool_data import learners, snapshots
 from workers.pool_data.learners import Learner
 from workers.pool_data.snapshots import Snapshot

@@ -24,7 +24,8 @@ from service.store.database import read
 from workers.attempt import Attempt, Finish
 from workers.learning.numerics.rows import spans
 from workers.pool_data import learners, snapshots
-from workers.pool_data.learners import Model, Strangers
+from workers.pool_data.learners import Model
+from workers.pool_data.outsiders import Outsiders
 from workers.pool_data.snapshots import Snapshot
 from workers.pool_data.unreadable import Unreadable
 
@@ -47,7 +48,7 @@ def _model(attempt: Attempt, snapshot: Snapshot) -> tuple[Model, Predictions]:
         return learner.train(snapshot.pool.model, weights)
 
     edition = newest.id if newest else None, None if newest else snapshot.pool.revision, snapshot.class_ids
-    return snapshot.remembered("model", edition, train), stored
+    return snapshot.features.memo("model", train, edition), stored
 
 
 def _open(attempt: Attempt[kinds.Suggest], pool: Pool) -> tuple[Iterator[Chunk], bool, dict[str, Any] | None]:
@@ -87,7 +88,7 @@ def run(attempt: Attempt[kinds.Suggest]) -> Finish[Suggestions]:
         for span in spans(len(chunk), 200 if chunk.images else 2000):
             attempt.stage(f"suggesting for item {before + span.start + 1:,}")
             for item_id, guess in model.guesses(
-                Strangers(attempt, snapshot, chunk, span, before, broken), stored
+                Outsiders(attempt, snapshot, chunk, span, before, broken), stored
             ):
                 if (suggestion := names.suggestion(guess)) is None:
                     raise Refusal("The pool's classes have just changed. Ask again.", "pool_busy")

@@ -1,18 +1,16 @@
 """What is known of a pool besides people's labels: its classes' names, and predictions from outside."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from workers.learning.labels import Labels
+from workers.learning.memo import Memo
 from workers.learning.numerics.rows import Arrays
-
-T = TypeVar("T")
 
 
 def readable(name: str) -> str:
@@ -33,7 +31,7 @@ class Source:
     """What an LLM, an older model or a rule says of the `rows`, which ascend.
 
     `scores` has a row for each and a column for each class number. A label is a 1 at each of its classes, and other
-    scores may be chances, percentages or logits. `confidence` is NaN where the source gave none.
+    scores are chances. `confidence` is NaN where the source gave none.
     """
 
     name: str
@@ -55,7 +53,8 @@ class Knowledge:
 
     names: Names | None = None
     sources: Sequence[Source] = ()
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    memo: Memo = field(default_factory=Memo, init=False, repr=False)
+    """Keeps results that people's labels do not change."""
 
     def __bool__(self) -> bool:
         return len(self.classes) > 0
@@ -68,12 +67,6 @@ class Knowledge:
 
     def trainable(self, labels: Labels) -> bool:
         return labels.over(self.classes).trainable
-
-    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keep a result that people's labels do not change."""
-        if key not in self._memo:
-            self._memo[key] = compute()
-        return self._memo[key]
 
 
 NOTHING = Knowledge()

@@ -8,6 +8,13 @@ import numpy as np
 from scipy import sparse
 
 
+def memberships(sets: Sequence[tuple[int, ...]], classes: int) -> sparse.csr_array:
+    """(len(sets), classes): 1 where the set has the class."""
+    columns = np.array([c for members in sets for c in members], np.int64)
+    starts = np.cumsum([0, *map(len, sets)])
+    return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=(len(sets), classes))
+
+
 @dataclass(frozen=True)
 class Labels:
     """Row `rows[i]` has the classes `sets[codes[i]]`. Rows ascend; only a multi-label set may be empty.
@@ -64,13 +71,8 @@ class Labels:
     def targets(self) -> sparse.csr_array:
         """(labelled rows, len(classes)): 1 where the row has the class."""
         used, inverse = np.unique(self.codes, return_inverse=True)
-        sets = [self.sets[code] for code in used]
-        columns = np.searchsorted(self.classes, [c for members in sets for c in members])
-        by_set = sparse.csr_array(
-            (np.ones(len(columns), np.float32), columns, np.cumsum([0, *map(len, sets)])),
-            shape=(len(sets), len(self.classes)),
-        )
-        return by_set[inverse]
+        by_set = memberships([self.sets[code] for code in used], self.classes.max(initial=-1) + 1)
+        return by_set[:, self.classes][inverse]
 
     @cached_property
     def fewest(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from service.loop.models import Movement
 from service.store.database import read
 from service.store.tables import labels
 from workers.learning import drift
-from workers.learning.audit.sample import memberships
+from workers.learning.labels import memberships
 from workers.pool_data import learners
 from workers.pool_data.snapshots import DELETED, UNLABELLED, Snapshot
 

@@ -14,6 +14,7 @@ from service.store import blobs
 from service.store.database import read
 from workers.attempt import Attempt
 from workers.learning.knowledge import NOTHING, Knowledge, Names, Source, readable
+from workers.learning.labels import memberships
 from workers.pool_data import outsiders, preparing
 from workers.pool_data.snapshots import DELETED, Snapshot
 
@@ -72,12 +73,7 @@ def _source(snapshot: Snapshot, name: str, positions: np.ndarray, entries: Entri
     # A class that is newer than the snapshot has no number, and a retrain follows it.
     number = {class_id: place for place, class_id in enumerate(snapshot.class_ids, 1)}
     entries = entries.renumbered(task, number.get)
-    sets = [task.classes_in(label) for label in entries.labels]
-    members = np.array([one - 1 for each in sets for one in each], np.int32)
-    starts = np.cumsum([0, *map(len, sets)])
-    by_label = sparse.csr_array(
-        (np.ones(len(members), np.float32), members, starts), shape=(len(sets), width)
-    )
+    by_label = memberships([task.classes_in(label) for label in entries.labels], width + 1)[:, 1:]
     at, column = np.nonzero(entries.classes)
     scored = sparse.csr_array(
         (entries.scores[at, column], (at, entries.classes[at, column] - 1)), shape=(len(entries), width)
@@ -124,8 +120,8 @@ def knowledge(attempt: Attempt, snapshot: Snapshot) -> Knowledge:
     heard = Heard(snapshot)
     with read() as db:
         texts = _texts(snapshot, heard.names, classes.descriptions(db, snapshot.pool))
-    return snapshot.remembered(
+    return snapshot.features.memo(
         "knowledge",
-        (snapshot.class_ids, texts, heard.edition),
         lambda: Knowledge(_names(attempt, snapshot, texts), [_source(snapshot, *said) for said in heard]),
+        (snapshot.class_ids, texts, heard.edition),
     )

@@ -1,6 +1,7 @@
 """Features for content that is not in the pool, made just as its own items' were. Nothing is stored."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from service.base.chunks import Chunk
@@ -10,6 +11,7 @@ from service.store.blobs import Arrays
 from workers.attempt import Attempt
 from workers.learning import features as learning
 from workers.pool_data import encoding, preparing
+from workers.pool_data.snapshots import Snapshot
 from workers.pool_data.unreadable import Unreadable
 
 if TYPE_CHECKING:
@@ -33,29 +35,35 @@ def embed(features: learning.Features, views: Arrays, table: "pa.Table | None") 
     )
 
 
-def of_items(
-    attempt: Attempt,
-    shape: Shape,
-    features: learning.Features,
-    chunk: Chunk,
-    span: slice,
-    before: int,
-    broken: Unreadable,
-) -> tuple[list[int], Arrays]:
-    """The places in the chunk of the span's readable items, and their arrays. `before` items preceded the chunk."""
-    assert chunk.ids
+@dataclass(frozen=True)
+class Outsiders:
+    """Items that are not in the pool: a `span` of a chunk, which `before` others preceded."""
+
+    attempt: Attempt
+    snapshot: Snapshot
+    chunk: Chunk
+    span: slice
+    before: int
+    broken: Unreadable
+
+
+def of_items(items: Outsiders) -> tuple[list[str], Arrays]:
+    """The ids of those that are readable, and their arrays."""
+    attempt, shape, chunk, span = items.attempt, items.snapshot.pool.shape, items.chunk, items.span
+    assert shape and chunk.ids
     places = list(range(span.start, span.stop))
     views = {name: view[span] for name, view in chunk.views.items()}
     if shape.image and chunk.images:
         records: list[Record] = [
-            {"id": chunk.ids[at], "row": before + at, "image": chunk.images[at]} for at in places
+            {"id": chunk.ids[at], "row": items.before + at, "image": chunk.images[at]} for at in places
         ]
         encoding.load_models(attempt, shape)
-        records, views = encoding.image_views(attempt, shape, records, broken)
-        places = [record["row"] - before for record in records]
+        records, views = encoding.image_views(attempt, shape, records, items.broken)
+        places = [record["row"] - items.before for record in records]
     if not places:
         return [], {}
     texts = [chunk.texts[at] for at in places] if shape.text and chunk.texts else None
     cells = {name: column.take(places) for name, column in chunk.cells.items()}
     table = encoding.table_of(shape, Chunk(places, texts=texts, cells=cells))
-    return places, embed(features, views | sentence_views(attempt, shape, texts or []), table)
+    views |= sentence_views(attempt, shape, texts or [])
+    return [chunk.ids[at] for at in places], embed(items.snapshot.features, views, table)

@@ -23,7 +23,7 @@ from workers import parts
 from workers.attempt import Attempt, Finish
 from workers.learning import features as learning
 from workers.learning.features.novelty import has_new_kinds
-from workers.learning.numerics.rows import Rows, spans
+from workers.learning.numerics.rows import Progress, Rows, spans
 from workers.pool_data import segments
 from workers.pool_data.hints import HINTS
 from workers.pool_data.segments import Layout, Segment
@@ -42,7 +42,6 @@ PART = 16 * learning.BLOCK
 PREFIX = "features "
 DERIVED = " + "
 """A cache that is named after a fit or a part, then this and more, lasts as long as that one."""
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)

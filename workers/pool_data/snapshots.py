@@ -1,9 +1,8 @@
 """A pool as learning sees it. Recently used pools stay warm, and only what changed is read again."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
 import numpy as np
 from sqlalchemy import Connection, select
@@ -27,7 +26,6 @@ UNLABELLED, LABELLED, SKIPPED, DELETED = range(4)
 STATES = {"unlabelled": UNLABELLED, "labelled": LABELLED, "skipped": SKIPPED, "deleted": DELETED}
 VERDICT = np.dtype([("code", np.int32), ("disagreement", np.float32), ("reviewed", bool)])
 IDLE_SECONDS = 3600
-T = TypeVar("T")
 
 
 @dataclass
@@ -108,14 +106,6 @@ class Snapshot:
         mask = self.states == UNLABELLED
         mask[self.leased] = mask[self.automatic] = False
         return mask
-
-    def remembered(self, name: str, edition: object, compute: Callable[[], T]) -> T:
-        """Keep one result under this name while the features are warm, until its `edition` changes."""
-        kept: dict[str, Any] = self.features.memo(name, dict)
-        if kept.get("edition", kept) != edition:
-            kept.clear()
-            kept |= {"result": compute(), "edition": edition}
-        return kept["result"]
 
     def stored_labels(self) -> list[str]:
         """One for each of `labels`, which holds only their classes."""

@@ -26,6 +26,7 @@ def test_the_api_offers_exactly_the_strategies_options_and_models_that_exist():
         ({"size": 10_001}, "NEXTBATCH_MAX_BATCH"),
         ({"size": 1, "strategy": "best"}, "mv-bmal"),
         ({"size": 1, "strategy": "mred", "options": {"kernal": "linear"}}, "options.kernal"),
+        ({"size": 1, "strategy": "mred", "options": {"width": 0}}, "options.width"),
         ({"size": 1, "options": {"kernel": "linear"}}, "options.kernel"),
     ],
 )

@@ -8,7 +8,7 @@ from schemas.problem import Refusal
 from schemas.settings import settings
 from service.base.images import check, decode, thumbnail_of
 from tests.workers.encoders.pictures import saved, stripes
-from workers.encoders.images import encode_image
+from workers.encoders.images import image_views
 
 WIDTHS = {
     "colour_moments": 9,
@@ -18,6 +18,10 @@ WIDTHS = {
     "wavelet": 40,
     "edges": 36,
 }
+
+
+def encode_image(content):
+    return image_views(decode(content))
 
 
 @pytest.mark.parametrize("image", [stripes(), Image.new("1", (1, 1)), Image.new("RGB", (9_000, 2), "white")])

@@ -83,10 +83,9 @@ def test_a_copy_of_an_item_gets_its_suggestion_despite_rounding():
     assert np.mean(others.codes == y) < np.mean(own.codes == y) - 0.05
 
 
-@pytest.mark.parametrize("form", [lambda p: p, lambda p: 100 * p, lambda p: np.log(p) - 3])
-def test_scores_may_be_chances_percentages_or_logits(form):
+def test_a_source_may_give_chances():
     features, _, y = pool(3.0, 3)
-    scores = sparse.csr_array(form(0.05 + 0.85 * np.eye(3)[y]))
+    scores = sparse.csr_array(0.05 + 0.85 * np.eye(3)[y])
     assert accuracy(features, y, NO_LABELS, Knowledge(sources=[Source("old", np.arange(N), scores)])) > 0.97
 
 

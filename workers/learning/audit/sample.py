@@ -8,16 +8,10 @@ import numpy as np
 from scipy import sparse
 
 from workers.learning.audit.guarantee import Plan
+from workers.learning.labels import memberships
 
 RARE = 0.1
 """A class is rare if it is less than this share of the largest."""
-
-
-def memberships(sets: Sequence[tuple[int, ...]], classes: int) -> sparse.csr_array:
-    """(len(sets), classes): 1 where the set has the class."""
-    columns = np.array([c for members in sets for c in members], np.int64)
-    starts = np.cumsum([0, *map(len, sets)])
-    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(sets), classes))
 
 
 def rare(sizes: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
 """From raw views to the features that every strategy and model reads."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
 import numpy as np
 
 from workers.learning.features import columns, smoothing
 from workers.learning.features.columns import ViewHint
+from workers.learning.memo import Memo
 from workers.learning.numerics.linalg import spread_sample, squared_lengths, top_directions
 from workers.learning.numerics.rows import Arrays, Index, Progress, Rows, no_progress, spans
 
@@ -33,7 +33,6 @@ ROUNDING = 1e-3  # between two encodings of one item, in x
 MOST_ALIKE = 2000
 
 
-T = TypeVar("T")
 Read = Callable[[np.ndarray], Mapping[str, np.ndarray]]
 
 
@@ -60,7 +59,8 @@ class Features:
 
     basis: Arrays
     arrays: Mapping[str, Rows]
-    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    memo: Memo = field(default_factory=Memo, init=False, repr=False)
+    """Keeps results for as long as the features are warm."""
 
     def __len__(self) -> int:
         return len(self.x)
@@ -88,12 +88,6 @@ class Features:
     def graded(self) -> bool:
         """Whether the pool is one table, some of whose columns have more than two values."""
         return bool(self.basis["graded"].item())
-
-    def memo(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keep a result that depends on the features alone, for as long as they are warm."""
-        if key not in self._memo:
-            self._memo[key] = compute()
-        return self._memo[key]
 
 
 def _project(basis: Arrays, read: Read, positions: np.ndarray) -> Arrays:

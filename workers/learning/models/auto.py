@@ -89,7 +89,7 @@ def _adapt(
     """The learned space, and the `graph` model in it, unless labels outnumber its rows or classes its columns."""
     trusted = np.flatnonzero(labels.trust >= 0.5)
     trusted = trusted[spread_sample(len(trusted), 5 * SAMPLE)] if len(trusted) else np.arange(len(labels))
-    known = reduction.space(features[labels.rows[trusted]]), metric.given_memberships(labels)[trusted]
+    known = reduction.space(features[labels.rows[trusted]]), metric.given_classes(labels)[trusted]
     if len(labels) > SAMPLE or len(labels.classes) > MOST_ADAPTED_CLASSES:
         return reduction.space.then(metric.learn(reduction, [known])), None
 
@@ -99,7 +99,7 @@ def _adapt(
     scores = judges.without_trees().scores(features[sample])
     for _ in range(PASSES):
         distance = metric.learn(
-            reduction, [known, (x[guessed], metric.memberships(scores[guessed], labels.multi_label))]
+            reduction, [known, (x[guessed], metric.soft_classes(scores[guessed], labels.multi_label))]
         )
         space, fitted = reduction.space.then(distance), smoothing.fit(x @ distance)
         adapted = fit_ridge(Smoothed(space, fitted), features, labels, penalty, intercept=True)
@@ -145,7 +145,7 @@ def sketch(features: Features, labels: Labels, views: spaces.Weighted) -> Sketch
     ridges, shares = {"graph": graph.fit(features, labels)}, {"graph": 1.0}
     if len(labels) > 4 * RANK:
         reduction = spaces.reduce(features, views)
-        distance = metric.learn(reduction, [(features.x[labels.rows], metric.given_memberships(labels))])
+        distance = metric.learn(reduction, [(features.x[labels.rows], metric.given_classes(labels))])
         ridges["kernel"] = kernel.fit(reduction.space.then(distance), features, labels, FEWEST_CENTRES)
         shares = {"graph": 1 / 3, "kernel": 2 / 3}
 

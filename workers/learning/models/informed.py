@@ -12,7 +12,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import nnls
 
 from workers.learning.features import Features, Points
 from workers.learning.knowledge import Knowledge
@@ -20,7 +19,7 @@ from workers.learning.labels import Labels
 from workers.learning.models import auto, graph, names, sources
 from workers.learning.models.base import HeldOut, Model, Scorer, skill
 from workers.learning.models.sources import Said
-from workers.learning.numerics.linalg import spread_sample
+from workers.learning.numerics.linalg import nonnegative, spread_sample
 
 TAUGHT = 3000  # a source's predictions that train its model, at the most
 PENALTY = 0.15
@@ -158,10 +157,9 @@ def _weights(
     truth, root = judging.targets.toarray(), np.sqrt(judging.trust, dtype=np.float32)[:, None]
     tempering = truth.sum(axis=0) / max(len(truth), 1) - base
     design = (np.concatenate([cues, tempering[None]]) * root).reshape(len(cues) + 1, -1)
-    prior, firmness = np.append(prior, 0), np.append(firmness, 0.5)
-    lower = np.linalg.cholesky(design @ design.T + np.diag(firmness))
-    moments = design @ ((truth - base) * root).ravel() + firmness * prior
-    weights = nnls(lower.T, np.linalg.solve(lower, moments))[0]
+    weights = nonnegative(
+        design, ((truth - base) * root).ravel(), np.append(prior, 0), np.append(firmness, 0.5)
+    )
     return weights[:-1] / max(1 - weights[-1], 0.5)
 
 

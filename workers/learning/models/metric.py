@@ -14,15 +14,15 @@ TEMPERATURE = 0.06
 RELEVANCE_FLOOR, WITHIN_FLOOR, BETWEEN_FLOOR = 0.3, 0.4, 0.5
 
 
-def memberships(scores: np.ndarray, multi_label: bool) -> np.ndarray:
+def soft_classes(scores: np.ndarray, multi_label: bool) -> np.ndarray:
     """Each row shared out among the classes; in a multi-label pool a last column stands for no class."""
     if multi_label:
         scores = np.pad(np.minimum(scores, 0.6), ((0, 0), (0, 1)), constant_values=0.5)
     return softmax(scores / TEMPERATURE)
 
 
-def given_memberships(labels: Labels) -> sparse.csr_array:
-    """As `memberships`, for labelled rows."""
+def given_classes(labels: Labels) -> sparse.csr_array:
+    """As `soft_classes`, for labelled rows."""
     targets = labels.targets
     if labels.multi_label:
         targets = sparse.hstack([targets, sparse.csr_array(targets.sum(axis=1)[:, None] == 0)], "csr")
@@ -37,7 +37,7 @@ def _floored(values: np.ndarray, share: float) -> np.ndarray:
 def learn(
     reduction: Reduction, blocks: Iterable[tuple[np.ndarray, np.ndarray | sparse.csr_array]]
 ) -> np.ndarray:
-    """A square T such that xT has mean squared length 1, from blocks of rows of x with their memberships."""
+    """A square T such that xT has mean squared length 1, from blocks of rows of x with their soft classes."""
     count, scatter, sums, sizes = 0, np.zeros(1), np.zeros(1), np.zeros(1)
     for x, shares in blocks:
         count, scatter = count + len(x), scatter + x.T @ x

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import nnls
 
 from workers.learning.features import Features, Points
 from workers.learning.labels import Labels
 from workers.learning.models import graph, kernel, noise, spaces, trees
 from workers.learning.models.base import HeldOut, Scorer, to_hold_out
 from workers.learning.models.ridge import Ridge
+from workers.learning.numerics.linalg import nonnegative
 from workers.learning.numerics.rows import spans
 
 CENTRES = 600
@@ -96,9 +96,7 @@ def _weights(labels: Labels, places: np.ndarray, held: list[np.ndarray], prior: 
     targets = labels.targets[places].toarray()
     mean = targets.mean(axis=0)
     design = np.stack([((scores - mean) * root).ravel() for scores in held])
-    lower = np.linalg.cholesky(design @ design.T + FIRMNESS * np.eye(len(prior)))
-    moments = design @ ((targets - mean) * root).ravel() + FIRMNESS * prior
-    weights = nnls(lower.T, np.linalg.solve(lower, moments))[0]
+    weights = nonnegative(design, ((targets - mean) * root).ravel(), prior, np.full(len(prior), FIRMNESS))
     weights += max(1 - weights.sum(), 0) * prior
     weights[weights < SLIGHT * weights.sum()] = 0
     return weights / weights.sum()

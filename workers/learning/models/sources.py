@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from workers.learning.features import Features, Points
 from workers.learning.knowledge import Source
@@ -44,22 +44,11 @@ class Said:
 
 
 def _chances(scores: sparse.csr_array, multi_label: bool) -> sparse.csr_array:
-    """Scores with a negative one among them are logits. Others are shares, of their sum or of the scale's top."""
-    values, counts = scores.data.astype(np.float64), np.diff(scores.indptr)
-    starts, counts = scores.indptr[:-1][counts > 0], counts[counts > 0]
-
-    def by_row(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
-        return np.repeat(reduction.reduceat(values, starts), counts)
-
-    logits, top = values.min(initial=0) < 0, by_row(np.maximum, values)
-    if multi_label:
-        label = (top == 1) & (by_row(np.minimum, values) == 1)
-        values = np.where(label, 1, expit(values) if logits else values / values.max(initial=1))
-    else:
-        values = np.exp(values - top) if logits else values / np.where(top > 0, top, 1)
-        total = by_row(np.add, values)
-        values /= np.where(total > 0, total, 1)
-    return sparse.csr_array((values.astype(np.float32), scores.indices, scores.indptr), shape=scores.shape)
+    """An item has one class, so what its scores leave open goes to the classes that they name."""
+    total = scores.sum(axis=1)
+    shares = np.ones_like(total) if multi_label else 1 / np.where(total > 0, total, 1)
+    values = (scores.data * np.repeat(shares, np.diff(scores.indptr))).astype(np.float32)
+    return sparse.csr_array((values, scores.indices, scores.indptr), shape=scores.shape)
 
 
 def _sureness(source: Source, chances: sparse.csr_array, multi_label: bool) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The small pieces of linear algebra that features, models and strategies share."""
 
 import numpy as np
+from scipy.optimize import nnls
 from scipy.special import expit
 
 TINY = 1e-12
@@ -76,6 +77,14 @@ def logistic(
         hessian = design.T * (weights * p * (1 - p)) @ design + firmness
         theta += np.linalg.solve(hessian, design.T @ (weights * (right - p)) - firmness @ (theta - prior))
     return theta
+
+
+def nonnegative(
+    design: np.ndarray, wanted: np.ndarray, prior: np.ndarray, firmness: np.ndarray
+) -> np.ndarray:
+    """The w ≥ 0 of the least |wᵀ design − wanted|² + Σ firmness (w − prior)²."""
+    lower = np.linalg.cholesky(design @ design.T + np.diag(firmness))
+    return nnls(lower.T, np.linalg.solve(lower, design @ wanted + firmness * prior))[0]
 
 
 def spread_sample(n: int, size: int, seed: int = 0) -> np.ndarray:

@@ -40,8 +40,7 @@ def worth_asking(query: Query, source: str) -> Selection:
         lambda: Knowledge(knowledge.names, [one for one in knowledge.sources if one.name != source]),
     )
     rest = replace(query, labels=known, free=free, size=query.size - len(checked), knowledge=others)
-    rows = np.concatenate([select("auto", rest).rows, checked])
-    return Selection(rows, 1 - np.arange(len(rows)) / query.size, "auto")
+    return Selection.ranked(np.concatenate([select("auto", rest).rows, checked]), "auto")
 
 
 def _joined(labels: Labels, answers: Labels) -> Labels:

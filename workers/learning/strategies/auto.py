@@ -68,8 +68,7 @@ def select(query: Query, options: NoOptions) -> Selection:
         rest = query.free.copy()
         rest[known] = False
         known = np.append(known, _explore(features, np.flatnonzero(rest), known, remote))
-    # The kinds of gain have no common unit, so a score only restates the rank.
-    return Selection(known[before:], 1 - np.arange(query.size) / query.size, "auto")
+    return Selection.ranked(known[before:], "auto")
 
 
 def _least_sure(model: Scorer, query: Query, rows: np.ndarray, size: int) -> np.ndarray:

@@ -45,6 +45,11 @@ class Selection:
     strategy: str
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def ranked(cls, rows: np.ndarray, strategy: str) -> "Selection":
+        """Where gains have no common unit, a score only restates the rank."""
+        return cls(rows, 1 - np.arange(len(rows)) / max(len(rows), 1), strategy)
+
 
 @dataclass(frozen=True)
 class NoOptions:

@@ -12,7 +12,6 @@ from workers.learning.numerics.linalg import spread_sample
 from workers.learning.numerics.rows import spans
 from workers.learning.papers import design
 from workers.learning.strategies.base import Query, Selection
-from workers.learning.strategies.limits import one_of, within
 
 _WORKING = 3000
 _PICKS_A_ROUND = 500
@@ -31,17 +30,6 @@ class Options:
     neighbours: int = DEFAULT.neighbours
     ridge: float = 0.1
     sparsity: float | None = None
-
-    def __post_init__(self) -> None:
-        one_of("kernel", self.kernel, ("gaussian", "linear", "polynomial"))
-        one_of("solver", self.solver, ("sequential", "convex"))
-        within("width", self.width, 0.001, 1000)
-        within("degree", self.degree, 1, 5)
-        within("gamma", self.gamma, 0, 1000)
-        within("neighbours", self.neighbours, 1, 50)
-        within("ridge", self.ridge, 0.001, 1000)
-        if self.sparsity is not None:
-            within("sparsity", self.sparsity, 0.001, 10_000)
 
 
 def select(query: Query, options: Options) -> Selection:

@@ -11,7 +11,6 @@ from workers.learning.papers import aspects
 from workers.learning.papers.committee import Examples
 from workers.learning.papers.sf_cuts import sf_cuts
 from workers.learning.strategies.base import Query, Selection
-from workers.learning.strategies.limits import one_of, within
 
 _WORKING = 20_000
 _WIDEST = 4000
@@ -28,15 +27,6 @@ class Options:
     fuzzifier: float = 1.3
     neighbours: int = 5
     auto_labels: bool = True
-
-    def __post_init__(self) -> None:
-        one_of("batch", self.batch, ("sf-cuts", "top-k"))
-        if not 0 < self.alpha < 1:
-            raise ValueError(f"alpha must lie strictly between 0 and 1, not {self.alpha}.")
-        within("shortlist", self.shortlist, 0, 100)
-        within("margin_weight", self.margin_weight, 0, 1)
-        within("fuzzifier", self.fuzzifier, 1.05, 3)
-        within("neighbours", self.neighbours, 1, 50)
 
 
 def select(query: Query, options: Options) -> Selection:

@@ -2,12 +2,12 @@
 
 from service.tasks import Task
 from workers.attempt import Attempt
-from workers.pool_data.learners.base import Learner, Measured, Model, Strangers
+from workers.pool_data.learners.base import Learner, Measured, Model
 from workers.pool_data.learners.classification import Classifying
 from workers.pool_data.learners.spans import Tagging
 from workers.pool_data.snapshots import Snapshot
 
-__all__ = ["Learner", "Measured", "Model", "Strangers", "of", "of_task"]
+__all__ = ["Learner", "Measured", "Model", "of", "of_task"]
 
 LEARNERS: dict[str, type[Learner]] = {"classification": Classifying, "spans": Tagging}
 

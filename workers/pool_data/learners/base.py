@@ -8,29 +8,16 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from schemas.problem import Refusal
-from service.base.chunks import Chunk
 from service.catalog.predictions import Guess, Predictions
 from workers.attempt import Attempt
 from workers.learning.audit.quality import Interval
 from workers.learning.audit.sample import Sample
 from workers.learning.numerics.rows import Progress
 from workers.learning.strategies import Query, Selection
+from workers.pool_data.outsiders import Outsiders
 from workers.pool_data.snapshots import Snapshot
-from workers.pool_data.unreadable import Unreadable
 
 CONFUSIONS = 10
-
-
-@dataclass(frozen=True)
-class Strangers:
-    """Items that are not in the pool: a `span` of a chunk, which `before` others preceded."""
-
-    attempt: Attempt
-    snapshot: Snapshot
-    chunk: Chunk
-    span: slice
-    before: int
-    broken: Unreadable
 
 
 class Model(Protocol):
@@ -43,7 +30,7 @@ class Model(Protocol):
     def on_pool(self, snapshot: Snapshot, progress: Progress) -> Predictions:
         """By row, for every item of the snapshot that it was trained on."""
 
-    def guesses(self, items: Strangers, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
+    def guesses(self, items: Outsiders, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
         """With the id of each readable item. `stored` is what the pool suggests for its own."""
 
 

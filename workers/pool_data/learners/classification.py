@@ -20,7 +20,8 @@ from workers.learning.models import Prediction, Predictor
 from workers.learning.numerics.rows import Progress
 from workers.learning.strategies import STRATEGIES, Query, Selection, asking
 from workers.pool_data import knowing, outsiders, terms
-from workers.pool_data.learners.base import CONFUSIONS, Learner, Measured, Model, Strangers
+from workers.pool_data.learners.base import CONFUSIONS, Learner, Measured, Model
+from workers.pool_data.outsiders import Outsiders
 from workers.pool_data.snapshots import DELETED, Snapshot
 
 
@@ -62,19 +63,9 @@ class _Model:
         live = np.flatnonzero(snapshot.states != DELETED)
         return snapshot.by_row(_as_stored(snapshot, prediction), live, live)
 
-    def guesses(self, items: Strangers, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
-        snapshot, chunk = items.snapshot, items.chunk
-        assert snapshot.pool.shape and chunk.ids
-        places, embedded = outsiders.of_items(
-            items.attempt,
-            snapshot.pool.shape,
-            snapshot.features,
-            chunk,
-            items.span,
-            items.before,
-            items.broken,
-        )
-        if not (ids := [chunk.ids[place] for place in places]):
+    def guesses(self, items: Outsiders, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
+        snapshot, (ids, embedded) = items.snapshot, outsiders.of_items(items)
+        if not ids:
             return []
         new = learning.outsiders(snapshot.features, embedded)
         fresh = _as_stored(snapshot, self.predictor.predict(new)).at(range(len(ids)))

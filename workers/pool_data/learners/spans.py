@@ -23,7 +23,8 @@ from workers.learning.tagging import picking, tagger
 from workers.learning.tagging.tagger import Effort, Prediction, Tagger
 from workers.learning.tagging.words import Marks, Span
 from workers.pool_data import encoding, knowing
-from workers.pool_data.learners.base import CONFUSIONS, Learner, Measured, Model, Strangers
+from workers.pool_data.learners.base import CONFUSIONS, Learner, Measured, Model
+from workers.pool_data.outsiders import Outsiders
 from workers.pool_data.snapshots import DELETED, Snapshot
 
 _FROZEN_WORDS, _COMPARED = 200_000, 20_000
@@ -38,10 +39,6 @@ def _as_stored(prediction: Prediction) -> Predictions:
 def _marks(positions: np.ndarray, entries: Entries) -> Marks:
     spans = list(map(unpack, entries.labels))
     return Marks.of(positions, (spans[code] for code in entries.codes.tolist()))
-
-
-def _ranking(rows: np.ndarray) -> Selection:
-    return Selection(rows, 1 - np.arange(len(rows)) / max(len(rows), 1), "auto")
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ class _Model:
         live = np.flatnonzero(snapshot.states != DELETED)
         return snapshot.by_row(_as_stored(self.tagger.predict(self.tagger.pool.corpus, live, progress)), live)
 
-    def guesses(self, items: Strangers, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
+    def guesses(self, items: Outsiders, stored: Predictions) -> Iterable[tuple[str, Guess | None]]:
         shape, chunk = items.snapshot.pool.shape, items.chunk
         assert shape and chunk.ids and chunk.texts
         encoding.load_models(items.attempt, shape)
@@ -79,10 +76,10 @@ class Tagging(Learner):
     @cached_property
     def _pool(self) -> tagger.Pool:
         snapshot, heard = self.snapshot, knowing.Heard(self.snapshot)
-        return snapshot.remembered(
+        return snapshot.features.memo(
             "texts",
-            heard.edition,
             lambda: tagger.Pool(snapshot.layout, {name: _marks(at, said) for name, at, said in heard}),
+            heard.edition,
         )
 
     @cached_property
@@ -101,7 +98,7 @@ class Tagging(Learner):
 
     def _quick(self) -> Tagger:
         edition = self._pool, self._labels.rows.tobytes(), self.snapshot.stored_labels()
-        return self.snapshot.remembered("quick tagger", edition, lambda: self._train(tagger.QUICK))
+        return self.snapshot.features.memo("quick tagger", lambda: self._train(tagger.QUICK), edition)
 
     def train(self, kind: str, weights: np.ndarray | None) -> Model:
         return _Model(self._whole(), self._labels)
@@ -130,7 +127,7 @@ class Tagging(Learner):
             self._confidence(free),
             query.progress,
         )
-        return _ranking(rows)
+        return Selection.ranked(rows, "auto")
 
     def _review(self, query: Query, _: None) -> Selection:
         return review.most_doubtful(query, picking.suspicions(self._pool, self._labels, query.progress))
@@ -143,7 +140,7 @@ class Tagging(Learner):
         said = self._pool.sources[source].rows if source in self._pool.sources else query.leased
         checks = asking.checks(query, np.isin(np.arange(len(query.free)), said))
         rest = self.select("auto", replace(query, leased=said, size=query.size - len(checks)), {})
-        return _ranking(np.concatenate([rest.rows, checks]))
+        return Selection.ranked(np.concatenate([rest.rows, checks]), "auto")
 
     def quick_guesses(self, positions: np.ndarray) -> Predictions:
         ascending, back = np.unique(positions, return_inverse=True)

@@ -98,9 +98,3 @@ def test_a_far_outlier_does_not_overflow_the_polynomial_kernel():
     points = np.random.default_rng(0).normal(size=(200, 6))
     points[7] = 1e30
     assert np.isfinite(batch(prepare({"vector": points}), 20, kernel="polynomial", degree=5).scores).all()
-
-
-@pytest.mark.parametrize("option", [{"kernel": "cubic"}, {"width": 0}, {"gamma": float("nan")}])
-def test_a_bad_option_is_named(features, option):
-    with pytest.raises(ValueError, match=next(iter(option))):
-        batch(features, 3, **option)
