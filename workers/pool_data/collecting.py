@@ -23,9 +23,8 @@ SCORES_KEPT = 10
 """The highest of an item, beside those of all the classes in its label."""
 
 
-def as_chances(scores: np.ndarray, multi_label: bool) -> np.ndarray:
-    """Rows of probabilities, weights or logits, with NaN for a gap. One row of logits shows that all are."""
-    low, high = np.nanmin(scores), np.nanmax(scores)
+def _as_chances(scores: np.ndarray, low: float, high: float, multi_label: bool) -> np.ndarray:
+    """Rows of probabilities, weights or logits, with NaN for a gap. The source's `low` and `high` show which."""
     if multi_label and (low < 0 or high > 1):
         scores = scores / 100 if low >= 0 and high <= 100 else (1 + np.tanh(scores / 2)) / 2
     elif low < 0:
@@ -44,6 +43,8 @@ class Collector:
         """The part's own numbers, for classes that are given by name, or by id in an earlier part."""
         self._examples: dict[str, str] = {}
         self._chunks: list[Entries] = []
+        self._low, self._high = np.inf, -np.inf
+        """Of all the scores so far, since a short chunk may not show their scale."""
         self._source = ""
         self._part: NewPart | None = None
         self.count = 0
@@ -74,7 +75,8 @@ class Collector:
                     self._number(item_id, name)
         numbers[filled] = [self._numbers[name] for one in given for name in one]
         scores[filled] = [score for one in given for score in one.values()]
-        scores = as_chances(scores, self._pool.task.multi_label)
+        self._low, self._high = min(self._low, np.nanmin(scores)), max(self._high, np.nanmax(scores))
+        scores = _as_chances(scores, self._low, self._high, self._pool.task.multi_label)
         width = max(SCORES_KEPT, (scores > 0.5).sum(axis=1).max())
         best = np.argsort(-scores, axis=1, kind="stable")[:, :width]
         numbers, scores = (np.take_along_axis(array, best, axis=1) for array in (numbers, scores))
