@@ -161,6 +161,7 @@ segments = _table(
     _needed("job_id", Text),
     _needed("background", Boolean, False),
     Column("revision", BigInteger),  # when it became visible; null while staged
+    _needed("words", BigInteger, 0),  # that it holds the states of
     _needed("place", BigInteger, 0),  # among those of its revision, which parts may have staged in any order
 )
 

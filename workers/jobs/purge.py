@@ -33,12 +33,12 @@ def run(attempt: Attempt[kinds.Purge]) -> Finish[Purged]:
     if any(len(kept[segment]) < segment.size for segment in layout.segments[:covered]):
         covered = 0  # the fit is lost anyway
     fitted = set(layout.segments[:covered])
-    for run in upkeep.runs(pool, [segment for segment in layout.segments if len(kept[segment])], covered):
+    for run in upkeep.runs([segment for segment in layout.segments if len(kept[segment])], covered):
         last = run[-1]
         if len(run) > 1 or len(kept[last]) < last.size or (blobs.is_small(last.blob) and last not in fitted):
             content = segments.joined([segments.load(segment).take(kept[segment]) for segment in run])
             segments.save(key := attempt.new_blob(), content)
-            last = last._replace(blob=key, size=len(content.rows))
+            last = last._replace(blob=key, size=len(content.rows), words=content.word_count)
         after.append(last)
         progress(len(after) / len(layout.segments))
     preparing.features(attempt, segments.Layout(after), 0.2, 1)  # so that no batch has to wait for them
@@ -52,7 +52,7 @@ def run(attempt: Attempt[kinds.Purge]) -> Finish[Purged]:
                 db.execute(
                     update(tables.segments)
                     .where(tables.segments.c.id == old.id)
-                    .values(blob=new.blob, size=new.size)
+                    .values(blob=new.blob, size=new.size, words=new.words)
                 )
                 blobs.keep(db, new.blob)
                 blobs.release(db, [old.blob])

@@ -180,7 +180,7 @@ class Encoding(parts.Part[list[tuple[int, dict[str, str]]]]):
         def finish(db: Connection, _: LockedPool) -> list[tuple[int, dict[str, str]]]:
             if made:
                 background = isinstance(attempt.work, kinds.Encode)
-                segments.enter(db, attempt.job, key, len(made.rows), background, self.records[0]["row"])
+                segments.enter(db, attempt.job, key, made, background, self.records[0]["row"])
             return [(row, why.model_dump()) for row, why in broken.rows.items()]
 
         return finish

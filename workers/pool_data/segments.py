@@ -28,6 +28,7 @@ class Segment(NamedTuple):
     size: int
     background: bool
     revision: int | None
+    words: int = 0
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Content:
     table: "pa.Table | None"
     """Texts and cells, whose views depend on the whole pool."""
     words: Words | None = None
+
+    @property
+    def word_count(self) -> int:
+        return len(self.words or ())
 
     def take(self, index: np.ndarray) -> "Content":
         views = {name: view[index] for name, view in self.views.items()}
@@ -124,17 +129,21 @@ def staged(db: Connection, job: Job) -> list[Segment]:
     )
 
 
-def enter(db: Connection, job: Job, key: str, size: int, background: bool = False, place: int = 0) -> None:
+def enter(
+    db: Connection, job: Job, key: str, content: Content, background: bool = False, place: int = 0
+) -> None:
     """Stage a saved segment. A job's segments are ordered by `place`, and then as they were entered."""
     values = {"pool_id": job.pool_id, "job_id": job.id, "background": background, "place": place}
-    db.execute(insert(segments), values | {"blob": key, "size": size})
+    db.execute(
+        insert(segments), values | {"blob": key, "size": len(content.rows), "words": content.word_count}
+    )
     blobs.keep(db, key)
 
 
 def stage(attempt: Attempt, content: Content) -> None:
     save(key := attempt.new_blob(), content)
     with attempt.staging() as db:
-        enter(db, attempt.job, key, len(content.rows))
+        enter(db, attempt.job, key, content)
 
 
 def publish(db: Connection, pool: LockedPool, job: Job) -> None:

@@ -82,9 +82,8 @@ def _gather(attempt: Attempt, pool: Pool) -> list[_Member]:
     group: list[_Member] = []
     ids: set[str] = set()
     count = size = 0
-    most_bytes = (
-        BYTES // 32 if pool.shape and pool.shape.words else BYTES
-    )  # a word's state takes far more than it
+    # A word's state takes far more room than the word.
+    most_bytes = BYTES // 32 if pool.shape and pool.shape.words else BYTES
     for job in (attempt.job, *waiting):
         if not _is_small(job) or job.blob not in bodies or (group and job.attempt):
             break
@@ -135,7 +134,7 @@ def together(attempt: Attempt[kinds.Upload]) -> Finish[ItemsStored] | None:
         if not lifecycle.succeed_behind(db, attempt.job, [one.job for one in group[1:]], results[1:]):
             raise Overtaken
         pool.update(db, row_count=pool.row_count + len(rows), item_count=pool.item_count + len(rows))
-        segments.enter(db, attempt.job, blobs.put_small(db, pool.id, packed), len(rows))
+        segments.enter(db, attempt.job, blobs.put_small(db, pool.id, packed), content)
         segments.publish(db, pool, attempt.job)
         change = Change.ITEMS_ADDED | Change.ENCODING_WANTED | (Change.LABELS if cast else Change.NOTHING)
         follow(db, pool, change | upkeep.wanted(db, pool), attempt.job.position)

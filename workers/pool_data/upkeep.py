@@ -1,7 +1,6 @@
 """What a pool's arrays call for after an upload: features to be built, or small segments to be merged."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -25,36 +24,32 @@ _NEXT_KIND = (
 )
 
 
-def _is_small(pool: Pool, segment: Segment) -> bool:
-    """Where each word has a state, a file of few rows may be of any size."""
-    return blobs.is_small(segment.blob) if pool.shape and pool.shape.words else segment.size < SMALL
+def _bulk(segment: Segment) -> int:
+    """In rows. The states of four words, at a byte a column, take the room of a row's vector."""
+    return segment.size + segment.words // 4
 
 
-def _neighbours(pool: Pool, listed: Sequence[Segment]) -> list[list[Segment]]:
+def _neighbours(listed: Sequence[Segment]) -> list[list[Segment]]:
     """Small neighbours together, and every other segment alone."""
     found: list[list[Segment]] = []
     rows = 0
-    for before, segment in pairwise([None, *listed]):
-        assert segment
+    for before, segment in zip([None, *listed], listed, strict=False):
         alike = (
-            before
-            and before.background == segment.background
-            and _is_small(pool, before)
-            and _is_small(pool, segment)
+            before and before.background == segment.background and max(_bulk(before), _bulk(segment)) < SMALL
         )
         if not alike or rows >= 10 * SMALL:
             found.append([])
             rows = 0
         found[-1].append(segment)
-        rows += segment.size
+        rows += _bulk(segment)
     return found
 
 
-def runs(pool: Pool, listed: Sequence[Segment], covered: int) -> list[list[Segment]]:
+def runs(listed: Sequence[Segment], covered: int) -> list[list[Segment]]:
     """The segments that are to become one. To merge the first `covered` costs a new fit, so they wait until many."""
-    if covered - len(_neighbours(pool, listed[:covered])) >= MANY:
-        return _neighbours(pool, listed)
-    return [[segment] for segment in listed[:covered]] + _neighbours(pool, listed[covered:])
+    if covered - len(_neighbours(listed[:covered])) >= MANY:
+        return _neighbours(listed)
+    return [[segment] for segment in listed[:covered]] + _neighbours(listed[covered:])
 
 
 def upload_follows(db: Connection, pool: Pool) -> bool:
@@ -65,8 +60,8 @@ def upload_follows(db: Connection, pool: Pool) -> bool:
 def wanted(db: Connection, pool: Pool, *, prepared: bool = False) -> Change:
     listed, known = segments.visible(db, pool), preparing.caches_of(db, pool.id)
     planned, change = preparing.partition(listed, known), Change.NOTHING
-    in_database = sum(last - first for name, first, last in planned.parts if name in planned.fleeting)
-    if in_database >= SMALL or len(listed) - len(runs(pool, listed, planned.covered)) >= MANY:
+    in_database = sum(_bulk(one) for one in listed[planned.covered :] if blobs.is_small(one.blob))
+    if in_database >= SMALL or len(listed) - len(runs(listed, planned.covered)) >= MANY:
         change |= Change.FRAGMENTED
     if not (prepared or planned.is_built(known) or upload_follows(db, pool)):
         change |= Change.UNPREPARED

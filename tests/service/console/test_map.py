@@ -9,6 +9,7 @@ from service.console.formats import percent
 from tests.service.console.visitor import page_of
 from tests.support.data import blobs, ids, label
 from tests.support.servers import until
+from tests.support.spans import corpus
 from workers.jobs import map as mapping
 
 quick = settings(derandomize=True, deadline=None, max_examples=25)
@@ -119,3 +120,14 @@ def test_any_history_fits_its_plots(points):
 @settings(derandomize=True, deadline=None)
 def test_a_part_never_reads_as_none_or_all(share, digits):
     assert 0 < float(percent(share, digits).strip("<%")) < 100
+
+
+def test_a_pool_of_spans_has_a_map(api, visitor):
+    items, truth = corpus(40)
+    pool = api.new_pool([*items, {"id": "empty", "text": ""}], task="spans", features={"text": "lexical"})
+    label(api, pool, truth, list(truth)[:15])
+    api.result(f"{pool}/models", {})
+    picked = ids(api.result(f"{pool}/batches", {"size": 3}))
+    page = visitor.mapped(page_of(pool))
+    assert [sum(map(len, page.dots(kind).values())) for kind in ("labelled", "unlabelled")] == [15, 26]
+    assert all(f"Rank {rank}: {one}" in page.text for rank, one in enumerate(picked, 1))

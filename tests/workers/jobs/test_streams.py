@@ -9,8 +9,9 @@ from schemas.settings import settings
 from service.store import tables
 from service.store.database import read
 from tests.support.data import blobs
+from tests.support.spans import corpus, document
 from tests.support.store import make_pool, work_off
-from workers.pool_data import streaming
+from workers.pool_data import streaming, upkeep
 
 ITEMS, TRUTH = blobs(500)
 
@@ -76,3 +77,25 @@ def test_a_stream_writes_no_file_until_it_is_merged_and_costs_no_new_fit(http, t
     work_off("train")
     exported = map(json.loads, http.get(f"{pool}/export").data.splitlines())
     assert {row["id"]: row["label"] for row in exported} == dict(list(TRUTH.items())[:470])
+
+
+def test_small_files_of_a_span_pool_are_merged_and_those_with_many_words_are_not(http, monkeypatch):
+    monkeypatch.setattr(upkeep, "MANY", 4)
+    monkeypatch.setattr(streaming, "together", lambda attempt: None)
+    make_pool("p", task="spans", features={"text": "lexical"})
+    items, truth = corpus(60)
+    books = [{"id": f"book {n}", "text": document(random.Random(n), 450)[0]} for n in range(2)]
+    for some in (*([book] for book in books), *(items[at : at + 10] for at in range(0, 60, 10))):
+        http.post("/v1/pools/p/items", json={"items": some})
+        work_off()
+    with read() as db:
+        sizes = db.scalars(select(tables.segments.c.size).order_by(tables.segments.c.id)).all()
+    assert sizes[:2] == [1, 1] and len(sizes) <= 4 and sum(sizes) == 62
+    labels = [{"id": one, "label": truth[one]} for one in list(truth)[:50]]
+    http.post("/v1/pools/p/labels", json={"labels": labels})
+    http.post("/v1/pools/p/models", json={})
+    work_off("train")
+    exported = {
+        row["id"]: row["label"] for row in map(json.loads, http.get("/v1/pools/p/export").data.splitlines())
+    }
+    assert sum(exported[one] == truth[one] for one in list(truth)[50:]) >= 8

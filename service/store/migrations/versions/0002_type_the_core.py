@@ -208,6 +208,7 @@ def _parts() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_parts_job_id"), "parts", ["job_id"])
+    _add_required("segments", "words", sa.BigInteger(), "0")
     _add_required("segments", "place", sa.BigInteger(), "0")
 
 
