@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from workers.learning.labels import Labels
-from workers.learning.memo import Memo
+from workers.learning.numerics.memo import Memo
 from workers.learning.numerics.rows import Arrays
 
 

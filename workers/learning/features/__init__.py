@@ -7,8 +7,8 @@ import numpy as np
 
 from workers.learning.features import columns, smoothing
 from workers.learning.features.columns import ViewHint
-from workers.learning.memo import Memo
 from workers.learning.numerics.linalg import spread_sample, squared_lengths, top_directions
+from workers.learning.numerics.memo import Memo
 from workers.learning.numerics.rows import Arrays, Index, Progress, Rows, no_progress, spans
 
 __all__ = [
