@@ -19,12 +19,23 @@ from typing_extensions import TypedDict
 
 MAX_NAME = 512
 """Characters in an item id, a class name or an annotator."""
+NO_NAME = f"is blank, is longer than {MAX_NAME} characters, or holds a NUL or a broken character"
 
 T = TypeVar("T")
 
 
 def _digits(value: Any) -> Any:
     return str(value) if type(value) is int else value
+
+
+def is_storable(text: str) -> bool:
+    """No database takes a NUL, or half of a surrogate pair. A file may spell either."""
+    return "\0" not in text and (text.isascii() or text.encode(errors="ignore").decode() == text)
+
+
+def is_name(text: str) -> bool:
+    """Whether it can be an item's id, a class or an annotator."""
+    return 0 < len(text) <= MAX_NAME and is_storable(text)
 
 
 def _storable(text: str) -> str:
@@ -44,7 +55,10 @@ def names_in_line(line: str) -> list[str]:
 
 
 def _split(value: Any) -> Any:
-    return names_in_line(value) if isinstance(value, str) else value
+    try:
+        return names_in_line(value) if isinstance(value, str) else value
+    except csv.Error as error:
+        raise ValueError(str(error)) from None
 
 
 COMMAS = BeforeValidator(_split, json_schema_input_type=str)

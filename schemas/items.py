@@ -7,7 +7,8 @@ from .base import COMMAS, MAX_NAME, AnyLabel, ClassName, Label, Many, Paging, Re
 from .batches import Alternative, Suggestion
 from .names import ExportFormat, ExportPart, LabelSource, ModelKind
 
-_EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2500, 1, 1, tzinfo=UTC)
+EARLIEST, LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2500, 1, 1, tzinfo=UTC)
+"""A vote's time lies between them."""
 # NaN passes here so that its refusal can name the item and the view.
 Vector = Many[Annotated[float, Strict(), Field(allow_inf_nan=True)]]
 Annotator = Annotated[Word, Field(description="Votes without one count as those of one more annotator.")]
@@ -19,7 +20,7 @@ class NewVote(Request):
     withdrawn: StrictBool = False
     """Take back this annotator's vote or skip."""
     annotator: Annotator | None = None
-    at: Annotated[AwareDatetime, Field(gt=_EARLIEST, lt=_LATEST)] | None = None
+    at: Annotated[AwareDatetime, Field(gt=EARLIEST, lt=LATEST)] | None = None
     """When the vote was made. An annotator's latest vote counts. Default: now."""
     ground_truth: StrictBool = False
     """This label wins, whatever other annotators say."""

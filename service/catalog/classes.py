@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, insert, select, update
 
-from schemas.base import MAX_NAME
+from schemas.base import NO_NAME, is_name
 from schemas.batches import Suggestion
 from schemas.pools import DescribedClass
 from schemas.problem import Refusal
@@ -116,11 +116,8 @@ class LabelParser:
         return class_id
 
     def _add(self, name: str, item_id: str) -> int:
-        if not 0 < len(name) <= MAX_NAME or "\0" in name:
-            raise Refusal(
-                f"The label of item {item_id!r} is blank, holds a NUL or is longer than {MAX_NAME} characters.",
-                "invalid_label",
-            )
+        if not is_name(name):
+            raise Refusal(f"The label of item {item_id!r} {NO_NAME}.", "invalid_label")
         if not self._pool.open_classes:
             known = ", ".join(map(repr, list(self._ids)[:20])) + (", …" if len(self._ids) > 20 else "")
             raise Refusal(

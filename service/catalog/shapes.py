@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from schemas.base import MAX_NAME
+from schemas.base import NO_NAME, is_name, is_storable
 from schemas.pools import Encoders, FeatureChoice
 from schemas.problem import Refusal
 from schemas.settings import settings, within_limit
@@ -85,11 +85,8 @@ def check(shape: Shape, features: FeatureChoice, chunk: Chunk, ids: list[str]) -
         return f"Item {ids[index]!r} ({chunk.place(index)})"
 
     for index, item_id in enumerate(ids):
-        if not 0 < len(item_id) <= MAX_NAME or "\0" in item_id:
-            raise Refusal(
-                f"The id of {chunk.place(index)} is empty, holds a NUL or is longer than {MAX_NAME} characters.",
-                "invalid_item",
-            )
+        if not is_name(item_id):
+            raise Refusal(f"The id of {chunk.place(index)} {NO_NAME}.", "invalid_item")
     own = Shape.of(features, chunk)
     if (own.views, own.cells, own.text, own.image) != (shape.views, shape.cells, shape.text, shape.image):
         raise Refusal(f"{named(0)} has {own}, but this pool's items have {shape}.", "invalid_item")
@@ -141,6 +138,10 @@ def data_json(data: Any, item_id: str) -> str | None:
             f"The data of item {item_id!r} holds NaN or infinity, which JSON cannot. Use null.",
             "invalid_item",
         ) from None
+    if not is_storable(text):
+        raise Refusal(
+            f"The data of item {item_id!r} holds a broken character, as half an emoji is.", "invalid_item"
+        )
     if 4 * len(text) > settings().max_data_bytes:
         within_limit("max_data_bytes", len(text.encode()), f"Bytes in the data of item {item_id!r}")
     if text.count("{") + text.count("[") > settings().max_data_depth:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import select, update
 
-from schemas.base import MAX_NAME
+from schemas.base import is_name, is_storable
 from schemas.results import ItemsStored
 from schemas.settings import settings
 from service.catalog.pool import Pool
@@ -41,11 +41,7 @@ def fits(pool: Pool, question: Question) -> bool:
 
 
 def valid_id(item: str | None) -> bool:
-    return item is not None and 0 < len(item) <= MAX_NAME and _storable(item)
-
-
-def _storable(text: str) -> bool:
-    return "\0" not in text and text.encode(errors="ignore").decode() == text
+    return item is not None and is_name(item)
 
 
 def flaw(task: ToolTask, question: Question) -> str | None:
@@ -53,7 +49,7 @@ def flaw(task: ToolTask, question: Question) -> str | None:
     content = task.content
     if content is None:
         return f"it has no {question.medium} under {question.key!r}"
-    if not _storable(content):
+    if not is_storable(content):
         return f"its {question.medium} holds a NUL or a broken character"
     limit = f"max_{question.medium}_bytes"
     if len(content.encode()) > getattr(settings(), limit):

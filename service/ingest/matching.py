@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Row, select
 from xxhash import xxh3_64_intdigest
 
+from schemas.base import is_storable
 from schemas.problem import Refusal
 from service.base.chunks import Answer, Marked, Shown, Vote
 from service.catalog import content, items
@@ -231,7 +232,7 @@ def texts_among(pool: Pool, cells: Collection[str]) -> set[str]:
     """The cells that are the texts of items."""
     c = tables.items.c
     with read() as db:
-        wanted = [cell for cell in cells if "\0" not in cell]
+        wanted = list(filter(is_storable, cells))
         return set(db.scalars(select(c.text).distinct().where(c.pool_id == pool.id, c.text.in_(wanted))))
 
 

@@ -1,9 +1,11 @@
 """CoNLL files: a token and its tag on each line, and an empty line after each sentence."""
 
+import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,36 +18,56 @@ from workers.readers.table import Table, Target, key, quoted
 from workers.readers.text_files import lines_of, open_text, report_on
 
 _SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".bilou", ".bmes")
+_DELIMITERS = "\t,;"
+"""The first stands for spaces too. The others are those of a file that has been through a spreadsheet."""
 _SAMPLE = 2_000
 """Lines from which the columns are told."""
 _FACT = re.compile(r"#\s*(?:sent_)?(id|text)\s*=\s?(.*)")
-_QUOTED = re.compile(r'"(?:[^"]|"")+"')
-"""As a writer of tables saves a token."""
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _HEADINGS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags"}
 
 
-def _cells(line: str) -> list[str]:
-    """Only tabs and plain spaces divide a line: a token may be any other space."""
+def _unquoted(cells: list[str]) -> list[str]:
+    """A writer of tables quotes every cell, or those that hold a quote or a delimiter. Other quotes are a token's."""
+    quotes_all = not any(map(TAG.fullmatch, cells))
+    return [
+        cell[1:-1].replace('""', '"')
+        if _QUOTED.fullmatch(cell) and (quotes_all or re.search('[",;]', cell[1:-1]))
+        else cell
+        for cell in cells
+    ]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Of spaces, only plain ones divide a line: a token may be any other."""
     line = line.strip("\ufeff \r\n").rstrip("\t ")
-    if "\t" not in line:
+    if delimiter != "\t":
+        cells = [cell.strip(" ") for cell in next(csv.reader([line], delimiter=delimiter))]
+    elif "\t" in line:
+        cells = [cell.strip(" ") for cell in line.split("\t")]
+        cells = _unquoted(cells) if '"' in line else cells
+    else:
         return re.findall("[^ ]+", line)
-    cells = [cell.strip(" ") for cell in line.split("\t")]
-    return [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
 
 
-def _is_aside(cells: list[str]) -> bool:
-    """An empty line, the start of a document, or a comment. A token may begin with # too."""
-    is_comment = bool(cells) and cells[0].startswith("#") and not any(map(TAG.fullmatch, cells[1:]))
-    return not cells or cells[0].startswith("-DOCSTART-") or is_comment or bool(_FACT.match(" ".join(cells)))
+def _is_comment(cells: list[str]) -> bool:
+    """A token may begin with # too, and has a tag."""
+    if not cells or not cells[0].startswith("#"):
+        return False
+    if _FACT.match(" ".join(cells)):
+        return not (re.fullmatch(r"\S+=\S*", cells[0]) and TAG.fullmatch(cells[-1]))
+    return not any(map(TAG.fullmatch, cells[1:]))
+
+
+def _is_token(cells: list[str]) -> bool:
+    return bool(cells) and not cells[0].startswith("-DOCSTART-") and not _is_comment(cells)
 
 
 def _is_header(cells: list[str]) -> bool:
     return not any(map(TAG.fullmatch, cells)) and not _HEADINGS.isdisjoint(map(key, cells[1:]))
-
-
-def _sample(lines: list[str]) -> list[list[str]]:
-    rows = [cells for cells in map(_cells, lines) if not _is_aside(cells)]
-    return rows[1:] if rows and _is_header(rows[0]) else rows
 
 
 def _tag_columns(rows: list[list[str]]) -> list[int]:
@@ -55,6 +77,17 @@ def _tag_columns(rows: list[list[str]]) -> list[int]:
         for at in range(min(max(map(len, rows), default=0), 20))
         if sum(bool(row[at:] and TAG.fullmatch(row[at])) for row in rows) > 0.8 * len(rows)
     ]
+
+
+def _sample(lines: list[str], delimiters: str = _DELIMITERS) -> tuple[str, list[list[str]]]:
+    """The first delimiter that brings out tags, or else the first, and the cells of the tokens' lines."""
+
+    def rows_by(delimiter: str) -> list[list[str]]:
+        rows = [cells for line in lines if _is_token(cells := _cells(line, delimiter))]
+        return rows[1:] if rows and _is_header(rows[0]) else rows
+
+    delimiter = next((one for one in delimiters if _tag_columns(rows_by(one))), delimiters[0])
+    return delimiter, rows_by(delimiter)
 
 
 def is_conll(path: Path, suffix: str, options: FileOptions, target: Target) -> bool:
@@ -69,7 +102,8 @@ def is_conll(path: Path, suffix: str, options: FileOptions, target: Target) -> b
         has_sentences = any(not line.strip() for line in text.strip().splitlines())
         if options.delimiter or options.text_column or not has_sentences:
             return False
-    if not (columns := _tag_columns(rows := _sample(lines))):
+    _, rows = _sample(lines, _DELIMITERS if target.task.marks_text else "\t")
+    if not (columns := _tag_columns(rows)):
         return False
     is_even = max(Counter(map(len, rows)).values()) > 0.8 * len(rows)
     if not is_even or 2 * sum(" " in "".join(row) for row in rows) > len(rows):
@@ -78,11 +112,16 @@ def is_conll(path: Path, suffix: str, options: FileOptions, target: Target) -> b
     return "-DOCSTART-" in text or ("O" in tags and any(tag[1:] and TAG.fullmatch(tag) for tag in tags))
 
 
-def _layout(rows: list[list[str]], options: FileOptions, notes: list[str]) -> tuple[int, int | None]:
-    """The columns of the tokens and the tags. Where tokens are numbered, nested names follow the outer ones."""
+def _layout(rows: list[list[str]], options: FileOptions, notes: list[str]) -> tuple[int, int | None, bool]:
+    """The columns of the tokens and the tags, and whether the first numbers the sentences.
+
+    Where it numbers the tokens, nested names follow the outer ones.
+    """
     if not rows:
         raise Refusal("The file holds no tokens.")
-    is_numbered = all(row[0].isdigit() and row[1:] for row in rows) and rows[0][0] in ("0", "1")
+    has_numbers = all(row[0].isdigit() and row[2:] for row in rows)
+    is_grouped = has_numbers and 2 * sum(one[0] == later[0] for one, later in pairwise(rows)) > len(rows)
+    is_numbered = has_numbers and not is_grouped and rows[0][0] in ("0", "1")
     found, asked = _tag_columns(rows), (options.label_column or "").removeprefix("column_")
     if asked.isdecimal() and int(asked):
         tags = int(asked) - 1
@@ -93,65 +132,74 @@ def _layout(rows: list[list[str]], options: FileOptions, notes: list[str]) -> tu
                 f"The tags were read from column {tags + 1}. For another, set label_column to its number."
             )
     elif all(len(row) == 1 for row in rows):
-        return 0, None
+        return 0, None, False
     else:
         raise Refusal(
             f"No column holds tags such as O, B-PER and I-PER. A line has {quoted(' '.join(rows[0]))}."
         )
-    return int(tags == 0 or (is_numbered and tags > 1)), tags
+    return int(tags == 0 or ((is_numbered or is_grouped) and tags > 1)), tags, is_grouped
 
 
+@dataclass(frozen=True)
 class _Sentences:
-    def __init__(self, path: Path, encoding: str, tokens: int, tags: int | None, label: str) -> None:
-        self._path, self._encoding, self._tokens, self._tags, self._label = (
-            path,
-            encoding,
-            tokens,
-            tags,
-            label,
-        )
+    path: Path
+    encoding: str
+    delimiter: str
+    tokens: int
+    tags: int | None
+    is_grouped: bool
+    label: str
 
     def _record(self, place: int, rows: list[list[str]], facts: dict[str, str]) -> dict[str, Any]:
-        tags = ["O" if self._tags is None else row[self._tags] for row in rows]
-        text, spans = untagged([row[self._tokens] for row in rows], tags)
+        tags = ["O" if self.tags is None else row[self.tags] for row in rows]
+        text, spans = untagged([row[self.tokens] for row in rows], tags)
         try:
             spans = realigned(spans, text, facts.setdefault("text", text))
         except ValueError as fault:
             raise Refusal(
                 f"The sentence from line {place} is not the text in its comment: {fault}."
             ) from None
-        return facts | ({} if self._tags is None else {self._label: spans})
+        return facts | ({} if self.tags is None else {self.label: spans})
 
     def _checked(self, place: int, cells: list[str]) -> list[str]:
-        if self._tags is not None and not (
-            len(cells) > max(self._tokens, self._tags)
-            and cells[self._tokens]
-            and TAG.fullmatch(cells[self._tags])
+        if self.tags is not None and not (
+            len(cells) > max(self.tokens, self.tags)
+            and cells[self.tokens]
+            and TAG.fullmatch(cells[self.tags])
         ):
             raise Refusal(
                 f"Line {place}, {quoted(' '.join(cells))}, is not a token with a tag such as O or B-PER in column "
-                f"{self._tags + 1}."
+                f"{self.tags + 1}."
             )
         return cells
+
+    def _fact(self, line: str, cells: list[str]) -> dict[str, str]:
+        """What a comment says of its sentence. A text keeps its own spacing."""
+        whole = cells[0] if len(cells) == 1 else line.strip("\ufeff\r\n").rstrip(self.delimiter)
+        fact = _FACT.fullmatch(whole)
+        return {fact[1]: fact[2] if fact[1] == "text" else fact[2].strip()} if fact else {}
 
     def __call__(self) -> Iterator[Record]:
         rows: list[list[str]] = []
         facts: dict[str, str] = {}
         first = size = 0
-        with open_text(self._path, self._encoding) as file:
+        with open_text(self.path, self.encoding) as file:
             for place, line in enumerate(lines_of(file), 1):
                 size += len(line)
-                if line[0].isspace() and line.strip() == "O" and rows:  # the token is a space
+                if (
+                    line[0].isspace() and line.strip().lstrip(self.delimiter) == "O" and rows
+                ):  # the token is a space
                     continue
-                if not _is_aside(cells := _cells(line)):
-                    if first or not _is_header(cells):
-                        first = first if rows else place
-                        rows.append(self._checked(place, cells))
-                elif fact := _FACT.fullmatch(line.strip("\ufeff\r\n")):
-                    facts[fact[1]] = fact[2] if fact[1] == "text" else fact[2].strip()
-                elif rows and not (cells and cells[0].startswith("#")):
+                if _is_comment(cells := _cells(line, self.delimiter)):
+                    facts |= self._fact(line, cells)
+                    continue
+                is_token = _is_token(cells)
+                if rows and (not is_token or (self.is_grouped and cells[0] != rows[0][0])):
                     yield first, self._record(first, rows, facts), size
                     rows, facts, size = [], {}, 0
+                if is_token and (first or not _is_header(cells)):
+                    first = first if rows else place
+                    rows.append(self._checked(place, cells))
         if rows:
             yield first, self._record(first, rows, facts), size
 
@@ -161,6 +209,7 @@ def open_conll(path: Path, options: FileOptions, target: Target) -> Table:
     report = report_on(path, options.encoding, target)
     report.update(format="conll", tokenised=True)
     with open_text(path, report["encoding"]) as file:
-        layout = _layout(_sample(list(islice(lines_of(file), _SAMPLE))), options, report["notes"])
-    sentences = _Sentences(path, report["encoding"], *layout, options.label_column or "spans")
+        delimiter, rows = _sample(list(islice(lines_of(file), _SAMPLE)))
+    layout = _layout(rows, options, report["notes"])
+    sentences = _Sentences(path, report["encoding"], delimiter, *layout, options.label_column or "spans")
     return table_of(sentences, path.stat().st_size, report)

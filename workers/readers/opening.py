@@ -19,7 +19,7 @@ from workers.readers.arrays import open_label_arrays
 from workers.readers.conll import is_conll, open_conll
 from workers.readers.derived import with_derived
 from workers.readers.records import open_records
-from workers.readers.spans import with_tags_as_spans
+from workers.readers.spans import with_empty_spans, with_tags_as_spans
 from workers.readers.table import Table, Target
 
 _FORMATS = "CSV, TSV, plain text, a workbook, JSON, JSON Lines, CoNLL, Parquet, .npy, .npz or a ZIP of images or texts"
@@ -115,7 +115,8 @@ def open_table(upload: Upload, options: FileOptions, target: Target, scratch: Ex
         from workers.readers.workbook import open_workbook
 
         table = open_workbook(path, kind, options, scratch)
-    return with_tags_as_spans(with_derived(table, options, target), options, target)
+    table = with_tags_as_spans(with_derived(table, options, target), options, target)
+    return with_empty_spans(table, target)
 
 
 @contextmanager

@@ -72,6 +72,7 @@ def table_of(objects: Callable[[], Iterator[Record]], size: int, report: dict[st
     for count, (_, record, _) in enumerate(objects(), 1):
         if not record.keys() <= spellings.keys():
             for name in record:
+                name.encode()  # raises for half of a surrogate pair
                 first = names.setdefault(key(name), name)
                 spellings.setdefault(name, name if first in record else first)
             check_width(len(spellings))
@@ -138,6 +139,8 @@ def _parse(text: str, first_line: int = 1) -> Any:
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
         raise Refusal(f"Line {line}, character {error.colno}, is not valid JSON: {error.msg}.") from None
+    except ValueError:
+        raise Refusal(f"Line {first_line}, or one after it, has a number with thousands of digits.") from None
 
 
 def _lines(path: Path, encoding: str) -> Iterator[Record]:

@@ -128,6 +128,14 @@ def with_tags_as_spans(table: Table, options: FileOptions, target: Target) -> Ta
     return adding(table, dict(derived), [tokens, tags])
 
 
+def with_empty_spans(table: Table, target: Target) -> Table:
+    """Prodigy leaves out an empty list, so a file in which nobody has marked anything lacks the column."""
+    lacks = target.task.marks_text and "_view_id" in table.names and set(NAMES).isdisjoint(table.names)
+    if lacks and set(words(table.head(), "_view_id")) <= {"ner_manual", "spans_manual"}:
+        return adding(table, {"spans": lambda rows: [None] * len(rows.places)})
+    return table
+
+
 def _is_ragged(text: str, start: int, end: int) -> bool:
     """As offsets that were counted in another way leave a span. Scripts past Sinhala may have no spaces."""
 

@@ -121,7 +121,7 @@ class Export:
             if is_span != self.of_spans:
                 self.has_others = True
                 continue
-            self.controls[name := result["from_name"]] = None
+            self.controls[name := str(result["from_name"])] = None
             if is_span:
                 answer.setdefault(name, []).append(result["value"])
             else:

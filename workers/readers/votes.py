@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
+from schemas.base import NO_NAME, is_name
 from schemas.files import FileOptions
-from schemas.items import NewVote
+from schemas.items import EARLIEST, LATEST, NewVote
 from schemas.problem import explain
 from service.base.chunks import Label, Marked, Vote
 from service.base.spreadsheet import unguard
@@ -68,6 +69,8 @@ class VoteReader:
             lost = pc.and_(lost, pc.equal(exact, ""))
         if not all(ids):
             raise rows.refusal(ids.index(""), name, "the id is empty. Fill it in, or remove the row.")
+        if "\0" in "".join(ids):
+            raise rows.refusal(list(map(is_name, ids)).index(False), name, f"the id {NO_NAME}.")
         if not self._as_typed and (index := pc.index(lost, True).as_py()) >= 0:
             fault = (
                 f"the id {quoted(ids[index])} has lost digits, as a long number does in a spreadsheet or a float. "
@@ -114,11 +117,15 @@ class VoteReader:
             try:
                 at = _seconds(times[index])
             except ValueError:
-                fault = f"{quoted(times[index])} is not an ISO 8601 time."
+                fault = (
+                    f"{quoted(times[index])} is not an ISO 8601 time from {EARLIEST.year} to {LATEST.year}."
+                )
                 raise rows.refusal(index, self.column["at"], fault) from None
             name = (
                 unguard(annotators[index]) if self._table.is_guarded else annotators[index]
             ) or self._annotator
+            if name and not is_name(name):
+                raise rows.refusal(index, self.column["annotator"], f"the annotator {NO_NAME}.")
             vote = Vote(id_, label, "label", name, at, ground_truth=truths[index])
             vote = replace(vote, label=None, kind="skip", ground_truth=False) if skipped else vote
             place, earlier = self._given.setdefault((id_, name, at), (rows.places[index], vote.label))
@@ -134,8 +141,9 @@ class VoteReader:
         """From a column that holds each item's votes as the API takes them."""
         name, votes = self.column["votes"], []
         for index, (id_, cell) in enumerate(zip(self.ids(rows), values(rows.columns[name]), strict=True)):
+            listed = cell if isinstance(cell, list) else [cell] if cell else []
             try:
-                votes += [as_vote(id_, NewVote.model_validate(_filled(vote))) for vote in cell or ()]
+                votes += [as_vote(id_, NewVote.model_validate(_filled(vote))) for vote in listed]
             except ValidationError as error:
                 raise rows.refusal(index, name, f"{explain(error, 'vote')}.", "ignore_columns") from None
         return votes
@@ -163,6 +171,9 @@ def _filled(vote: Any) -> Any:
 
 
 def _seconds(cell: str) -> float | None:
-    if not cell or re.fullmatch(r"\d{9,10}(\.\d+)?", cell):
-        return float(cell) if cell else None
-    return iso_seconds(cell)
+    if not cell:
+        return None
+    seconds = float(cell) if re.fullmatch(r"\d{9,10}(\.\d+)?", cell) else iso_seconds(cell)
+    if not EARLIEST.timestamp() <= seconds < LATEST.timestamp():
+        raise ValueError(cell)
+    return seconds

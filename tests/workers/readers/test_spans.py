@@ -1,5 +1,6 @@
 """Files of spans, in the shapes that their writers give them."""
 
+import csv
 import io
 import json
 from functools import partial
@@ -262,3 +263,39 @@ def test_spans_beside_classes_stay_data_and_classes_alone_are_no_spans(items, re
     assert (found.labels, found.data) == (["travel"], [{"spans": BOTH}])
     with pytest.raises(Refusal, match="task is classification"):
         read("text,label\nI like it,good\n", name="a.csv")
+
+
+AWKWARD = [("#id=5", "O"), ('"Ada"', "B-PER"), (",", "O"), ('"', "O"), (";", "O"), ("Rome", "B-LOC")]
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_conll_that_was_saved_as_a_table_keeps_its_tokens(read, delimiter, quoting):
+    rows = [("word", "tag"), ("# text = Hi, Bob", ""), ("Hi", "O"), (",", "O"), ("Bob", "B-PER"), ("", "")]
+    csv.writer(file := io.StringIO(), delimiter=delimiter, quoting=quoting).writerows(rows + AWKWARD)
+    found = read(file.getvalue(), name="a.csv")
+    assert found.texts == ["Hi, Bob", '#id=5 "Ada" , " ; Rome']
+    assert found.labels == [[span(4, 7, "PER")], [span(6, 11, "PER"), span(18, 22, "LOC")]]
+
+
+@pytest.mark.parametrize("gap", "\t ")
+def test_a_token_may_look_like_a_comment_or_stand_in_quotes(read, gap):
+    found = read("".join(f"{token}{gap}{tag}\n" for token, tag in AWKWARD), name="a.conll")
+    assert (found.ids, found.texts) == (None, ['#id=5 "Ada" , " ; Rome'])
+
+
+@pytest.mark.parametrize("gap", "\t,")
+def test_a_column_that_numbers_the_sentences_divides_them(read, gap):
+    content = "sentence_id words labels\n0 In O\n0 Rome B-LOC\n0 . O\n1 Ada B-PER\n1 left O\n"
+    found = read(content.replace(" ", gap), name="a.csv")
+    assert (found.texts, found.labels) == (
+        ["In Rome .", "Ada left"],
+        [[span(3, 7, "LOC")], [span(0, 3, "PER")]],
+    )
+
+
+def test_prodigys_texts_are_labelled_though_none_has_a_span(read, votes):
+    content = lines(*({"text": one, "_view_id": "ner_manual", "answer": one} for one in ("accept", "ignore")))
+    assert read(content).labels == [[], None]
+    assert [vote.label for vote in votes(content, "a.jsonl", task="spans")] == [[]]
+    assert read(content.replace("ner_manual", "choice")).labels is None
