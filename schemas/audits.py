@@ -3,7 +3,7 @@ from typing import Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
-from .base import AnyLabel, Reply
+from .base import AnyLabel, Growing, Reply
 from .batches import DAY, Lease
 
 RISK = 0.05
@@ -83,14 +83,14 @@ class AutoLabelRun(Reply):
     id: str
     pool: str
     batch: str
-    status: Literal["auditing", "applied", "rejected", "abandoned", "undone"]
-    target: Literal["precision", "accuracy"]
+    status: Growing[Literal["auditing", "applied", "rejected", "abandoned", "undone"]]
+    target: Growing[Literal["precision", "accuracy"]]
     promise: float
     """The precision or the accuracy that was asked for."""
     precision: float | None
     """The promise, if it is about precision."""
     class_loss: float
-    scope: Literal["new", "all"]
+    scope: Growing[Literal["new", "all"]]
     """`new` if items that earlier runs had taken were left out."""
     risk: float
     """The chance, taken by this run, that the promise is broken."""
@@ -136,7 +136,7 @@ class AutoLabelRun(Reply):
     """Those that the audit or the automatic labels hold."""
     confusions: list[Confusion] = []
     """The commonest first."""
-    cause: Cause | None = None
+    cause: Growing[Cause] | None = None
     """Why it labelled nothing, or perhaps less than it could."""
     advice: str | None = None
     created_at: datetime
@@ -164,7 +164,7 @@ class HistoryPoint(Reply):
 
 
 class Progress(Reply):
-    state: State
+    state: Growing[State]
     history: list[HistoryPoint]
     audits: list[AutoLabelRun]
     automatic: Automatic | None

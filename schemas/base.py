@@ -10,11 +10,13 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    GetPydanticSchema,
     StrictInt,
     StringConstraints,
     Tag,
     with_config,
 )
+from pydantic_core import core_schema
 from typing_extensions import TypedDict
 
 MAX_NAME = 512
@@ -112,6 +114,16 @@ AnyLabel = str | list[str] | list[Span]
 """A class, several, or spans, as the pool's task has it."""
 Slug = Annotated[str, StringConstraints(pattern=r"^[\w][\w.-]*$", max_length=100)]
 """A name that stands in URLs."""
+
+
+Growing = Annotated[
+    T,
+    GetPydanticSchema(
+        lambda names, build: core_schema.str_schema(metadata={"names": build(names)}),
+        lambda schema, build: build(schema["metadata"]["names"]),
+    ),
+]
+"""A `Literal` in a reply. OpenAPI lists today's names, and a client also takes those that a later server adds."""
 
 
 class Request(BaseModel):

@@ -9,7 +9,7 @@ from pydantic import (
     model_validator,
 )
 
-from .base import AnyLabel, Paging, Reply, Request, Word
+from .base import AnyLabel, Growing, Paging, Reply, Request, Word
 from .strategies import StrategyChoice
 
 BatchStatus = Literal["open", "completed", "released", "expired"]
@@ -67,8 +67,8 @@ class BatchItem(Reply):
 class BatchSummary(Reply):
     id: str
     pool: str
-    purpose: Literal["label", "audit", "review", "check"]
-    status: BatchStatus
+    purpose: Growing[Literal["label", "audit", "review", "check"]]
+    status: Growing[BatchStatus]
     strategy: str
     """The one that really ran."""
     seed: int

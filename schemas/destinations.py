@@ -16,7 +16,7 @@ from pydantic import (
     model_serializer,
 )
 
-from .base import Many, Paging, Reply, Request, Slug, Word
+from .base import Growing, Many, Paging, Reply, Request, Slug, Word
 
 EventType = Literal[
     "batch.ready",
@@ -155,7 +155,7 @@ class ToolDetails(Reply):
     """The project's page."""
     question: str | None = None
     """The control or question that is learnt."""
-    mode: Mode | None = None
+    mode: Growing[Mode] | None = None
     changes: list[str] | None = None
     """The tool's settings that the connection changes, a sentence each."""
     notes: list[str] | None = None
@@ -179,7 +179,7 @@ class Destination(Reply):
     pool: str | None
     """Null for a webhook of the whole workspace."""
     url: str
-    events: list[EventType] | None
+    events: list[Growing[EventType]] | None
     enabled: bool
     problem: str | None
     """Why it is disabled, or why the latest delivery or exchange with a tool failed."""
@@ -198,7 +198,7 @@ class DestinationWithSecret(Destination):
 
 
 class Event(Reply):
-    type: EventType
+    type: Growing[EventType]
     timestamp: datetime
     data: dict[str, Any]
     """Always holds `pool`, and `sequence`, which rises with each event of that pool."""
@@ -218,14 +218,14 @@ class Delivery(Reply):
     url: str
     pool: str
     workspace: str
-    type: EventType
+    type: Growing[EventType]
     sequence: int
-    status: DeliveryStatus
+    status: Growing[DeliveryStatus]
     attempts: list[DeliveryAttempt]
     """Those that have ended, oldest first."""
     next_attempt_at: datetime | None
     missed: bool = False
-    """It failed because its destination was disabled at the time."""
+    """It was not sent, or not tried again, because its destination was disabled at the time."""
     obstacle: str | None = None
     """Why it cannot be replayed now."""
     request_id: str | None

@@ -3,7 +3,20 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AwareDatetime, Field, Strict, StrictBool, model_validator
 
-from .base import COMMAS, MAX_NAME, AnyLabel, ClassName, Label, Many, Paging, Reply, Request, Text, Word
+from .base import (
+    COMMAS,
+    MAX_NAME,
+    AnyLabel,
+    ClassName,
+    Growing,
+    Label,
+    Many,
+    Paging,
+    Reply,
+    Request,
+    Text,
+    Word,
+)
 from .batches import Alternative, Suggestion
 from .names import ExportFormat, ExportPart, LabelSource, ModelKind
 
@@ -89,7 +102,7 @@ class LabelsStored(Reply):
 
 class VoteRecord(Reply):
     annotator: str | None
-    kind: Literal["label", "skip", "withdraw"]
+    kind: Growing[Literal["label", "skip", "withdraw"]]
     label: AnyLabel | None
     at: datetime
     ground_truth: bool
@@ -97,12 +110,12 @@ class VoteRecord(Reply):
 
 class Item(Reply):
     id: str
-    state: Literal["unlabelled", "labelled", "auto", "skipped"]
+    state: Growing[Literal["unlabelled", "labelled", "auto", "skipped"]]
     label: AnyLabel | None
     """A person's label, or a guaranteed automatic one."""
     disputed: bool
     """Its dispute is open."""
-    dispute: Literal["open", "settled"] | None
+    dispute: Growing[Literal["open", "settled"]] | None
     """Where annotators differ: settled once more than half of them give its label."""
     suggestion: Suggestion | None
     text: str | None
@@ -159,7 +172,7 @@ class ExportedItem(Reply):
 
     id: str
     label: AnyLabel | None
-    source: LabelSource
+    source: Growing[LabelSource]
     confidence: float | None
     text: str | None = None
     image: str | None = None

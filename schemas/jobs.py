@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal, Union
 
 from pydantic import Field, TypeAdapter, ValidationInfo, field_validator
 
-from .base import Paging, Reply, Slug
+from .base import Growing, Paging, Reply, Slug
 from .kinds import KINDS
 from .problem import Problem
 
@@ -28,7 +28,7 @@ class Job(Reply):
     file: str | None = None
     """The name of the file that it reads."""
     queue: str
-    status: JobStatus
+    status: Growing[JobStatus]
     progress: float = Field(ge=0, le=1)
     stage: str | None
     """What a running job is doing."""

@@ -2,7 +2,7 @@ from datetime import datetime
 
 from pydantic import Field, StrictBool
 
-from .base import Reply, Request, Slug, Word
+from .base import Growing, Reply, Request, Slug, Word
 from .names import Role
 
 
@@ -28,7 +28,7 @@ class NewKey(Request):
 class Key(Reply):
     id: str
     name: str
-    role: Role
+    role: Growing[Role]
     workspace: str
     operator: bool
     created_at: datetime

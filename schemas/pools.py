@@ -1,6 +1,6 @@
 import re
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,10 +10,13 @@ from pydantic import (
     StrictInt,
     StringConstraints,
     Tag,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
     model_validator,
 )
 
-from .base import MAX_NAME, ClassName, Many, Reply, Request, Slug, Text
+from .base import MAX_NAME, ClassName, Growing, Many, Reply, Request, Slug, Text
 from .names import ModelKind, TaskKind
 from .strategies import StrategyChoice
 
@@ -173,7 +176,7 @@ class Annotator(Reply):
 class Model(Reply):
     id: int
     pool: str
-    kind: ModelKind
+    kind: Growing[ModelKind]
     labels: int
     """How many of people's labels it was trained on."""
     classes: list[str]
@@ -190,23 +193,37 @@ class NewModel(Request):
     """Default: the pool's `model`."""
 
 
+def _as_sent(model: type[Request]) -> WrapValidator:
+    """For a request's model within a reply, where a later server may add names and fields."""
+
+    def validate(value: Any, strictly: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return strictly(value)
+        except ValidationError:
+            if not isinstance(value, dict):
+                raise
+            return model.model_construct(**value)
+
+    return WrapValidator(validate)
+
+
 class Pool(Reply):
     name: str
     workspace: str
-    task: TaskKind = "classification"
+    task: Growing[TaskKind] = "classification"
     multi_label: bool
     classes: list[str]
     open_classes: bool
     views: dict[str, int]
     """The stored views and their columns."""
-    features: FeatureChoice
+    features: Annotated[FeatureChoice, _as_sent(FeatureChoice)]
     """What was asked for."""
     encoders: Encoders | None
     """The pretrained models that encode its items. Null until the first upload has settled them."""
     counts: Counts
-    model: ModelKind
+    model: Growing[ModelKind]
     current_model: Model | None
-    autopilot: Autopilot | None
+    autopilot: Annotated[Autopilot, _as_sent(Autopilot)] | None
     resting: bool
     """Autopilot issues nothing until labels or items arrive or, at its `budget`, until that is raised."""
     paused: bool

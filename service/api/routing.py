@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar, get_type_hints
 
 from flask import Response, g, request
@@ -28,6 +28,7 @@ from service.catalog import items
 from service.catalog.pool import LockedPool, Pool
 from service.loop import pools
 from service.reports import job_reports
+from service.store import blobs
 from service.store.database import glance, read, write
 
 W = TypeVar("W", bound=Work[Any])
@@ -185,6 +186,24 @@ def _respond(caller: keys.Caller, outcome: Outcome) -> Response:
     return response
 
 
+def _handle(
+    spec: Route, caller: keys.Caller, idempotent: Idempotent | None, arguments: dict[str, Any]
+) -> Response | Outcome:
+    """In the request's transaction."""
+    with ExitStack() as stack:
+        result = spec.handler(call := Call(caller, stack, idempotent), **arguments)
+        if isinstance(result, Response | Outcome):  # an Outcome comes of a transaction of the handler's own
+            return result
+        if isinstance(result, Accepted):
+            limits.admit_job(call.db, caller.workspace_id)
+            if not idempotent:  # describing it can wait until the lock is free
+                return Outcome(202, "", result.job_id)
+        outcome = _outcome(call, spec, result)
+        if idempotent:
+            idempotent.remember(call.db, outcome)
+        return outcome
+
+
 def serve(spec: Route, **path: str) -> Response:
     with glance() as db:
         caller = keys.authenticate(db, bearer())
@@ -202,26 +221,12 @@ def serve(spec: Route, **path: str) -> Response:
     idempotent = idempotency.for_request(bearer())
     if idempotent and (outcome := idempotent.recall()):
         return _respond(caller, outcome)
+    handle = partial(_handle, spec, caller, idempotent, parsed | path)
     try:
-        with ExitStack() as stack:
-            call = Call(caller, stack, idempotent)
-            result = spec.handler(call, **parsed, **path)
-            if isinstance(result, Response):
-                return result
-            if isinstance(result, Outcome):  # the handler has ended a transaction of its own
-                return _respond(caller, result)
-            if isinstance(result, Accepted):
-                limits.admit_job(call.db, caller.workspace_id)
-            if (
-                isinstance(result, Accepted) and not idempotent
-            ):  # describing it can wait until the lock is free
-                outcome = Outcome(202, "", result.job_id)
-            else:
-                outcome = _outcome(call, spec, result)
-            if idempotent:
-                idempotent.remember(call.db, outcome)
+        result = blobs.fetching_outside(handle) if spec.method == "GET" else handle()
     except Refusal:
         # A twin of this request may have got in first, and be the very cause of the refusal.
         if not (idempotent and (outcome := idempotent.recall())):
             raise
-    return _respond(caller, outcome)
+        result = outcome
+    return result if isinstance(result, Response) else _respond(caller, result)

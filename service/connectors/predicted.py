@@ -11,6 +11,7 @@ from sqlalchemy import func, select
 from schemas import kinds
 from schemas.base import MAX_NAME
 from schemas.problem import Refusal
+from schemas.settings import settings
 from service.base.chunks import Vote
 from service.catalog import classes
 from service.connectors.sync import Sync
@@ -23,6 +24,8 @@ A_JOB = 200_000
 REST = 10
 """Times as long as a reading took, before the next. A live model's predictions change all the time."""
 AFTER_A_REFUSAL = 60
+_LEFT_OUT = "The predictions of"
+"""Begins the warning about a refusal."""
 
 
 def _submit(sync: Sync, version: str, said: list[dict[str, Any]]) -> None:
@@ -45,6 +48,8 @@ def pull(sync: Sync) -> None:
         return
     versions, has_item = sync.tool.model_versions(), (sync.its_tasks, tasks.c.item.is_not(None))
     changed = {name for name, count in versions.items() if state.versions.get(name) != count}
+    if (sync.details.warning or "").startswith(_LEFT_OUT):  # those are among the changed
+        sync.details.warning = None
     if state.incomplete:
         with read() as db:
             joined = db.scalar(select(func.count()).where(*has_item))
@@ -66,8 +71,8 @@ def pull(sync: Sync) -> None:
             try:
                 _submit(sync, version, list(by_item.values()))
             except Refusal as refusal:  # labels must flow all the same
-                sync.details.warning = f"The predictions of {version!r} were left out. {refusal}"
-                pause = max(pause, AFTER_A_REFUSAL)
+                sync.details.warning = f"{_LEFT_OUT} {version!r} were left out. {refusal}"
+                pause = max(pause, AFTER_A_REFUSAL * settings().retry_scale)
                 del versions[version]
         state.incomplete, state.predicted_at = incomplete, time.time() + pause
     state.versions = versions

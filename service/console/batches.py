@@ -37,7 +37,7 @@ class Answer(NamedTuple):
     label: AnyLabel | None
 
 
-def _answers(call: Call, pool: Pool, batch: Row) -> dict[int, Answer]:
+def answers_to(call: Call, pool: Pool, batch: Row) -> dict[int, Answer]:
     """By rank, for the items with a vote since the batch was issued. A review's items had labels before."""
     c, names = batch_items.c, classes.Names(call.db, pool)
     query = select(c.rank, votes.c.kind, labels.c.label).select_from(batch_items)
@@ -101,7 +101,7 @@ def batch(call: Call, id: str) -> str:
         page=page,
         living=_living(call, found),
         pictured=pictured(call, pool, page.results),
-        answers=_answers(call, pool, found),
+        answers=answers_to(call, pool, found),
         tools=destinations.listing(call.db, call.caller, pool, Paging(), *_CONNECTED).results,
     )
 
@@ -122,7 +122,7 @@ def sheet(call: Call, id: str) -> Response:
     """The items that wait. Of a closed batch, those that got no label or, if there are none, all, to be corrected."""
     found = batches.find(call.db, call.caller, id)
     pool, left, held = load_pool(call.db, found.pool_id), [], set[str]()
-    labelled = {rank for rank, answer in _answers(call, pool, found).items() if answer.state == "labelled"}
+    labelled = {rank for rank, answer in answers_to(call, pool, found).items() if answer.state == "labelled"}
     labelled = labelled if len(labelled) < _living(call, found) else set()
     after: str | None = "0"
     while after:

@@ -11,6 +11,7 @@ from schemas.recall import NewRecallCheck
 from service.api.routing import Call
 from service.catalog import classes
 from service.console import charts
+from service.console.batches import answers_to
 from service.console.pools import POOL, render_in, under_way
 from service.console.routing import PAGE, done, link, parse, route, started
 from service.loop import audits, batches, second_opinions
@@ -79,14 +80,14 @@ def check_recall(call: Call, pool: str) -> Response:
 def pool_runs(call: Call, pool: str) -> str:
     found = call.pool(pool)
     runs = run_reports.listing(call.db, found, parse(Paging, limit=PAGE))
+    drawn = {run.id: batches.load(call.db, run.batch) for run in runs.results if run.status == "auditing"}
     return render_in(
         call,
         found,
         "pool_runs",
         page=runs,
-        open_audits={
-            run.id: batches.load(call.db, run.batch) for run in runs.results if run.status == "auditing"
-        },
+        open_audits=drawn,
+        answered={run_id: len(answers_to(call, found, batch)) for run_id, batch in drawn.items()},
         jobs=under_way(call, found, kinds.Audit, kinds.Certify),
         defaults=NewAudit(),
         total_risk=RISK,

@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from typing import Any, TypeVar
 from urllib.parse import urlencode, urlsplit
 
@@ -28,7 +28,7 @@ from service.api import bodies, idempotency, limits
 from service.api.idempotency import Outcome
 from service.api.routing import Call
 from service.console import formats, sessions, spans
-from service.store import tables
+from service.store import blobs, tables
 from service.store.database import read
 from service.store.paging import MOST_COUNTED
 
@@ -116,6 +116,11 @@ def _identify(workspace: str | None) -> keys.Caller:
         return keys.enter(db, caller, workspace)
 
 
+def _show(view: View, caller: keys.Caller, steps: dict[str, str]) -> str | Response:
+    with ExitStack() as stack:
+        return view(Call(caller, stack), **steps)
+
+
 def _act(view: View, caller: keys.Caller, steps: dict[str, str]) -> str | Response:
     """Each rendering of a form has a new `once`, so equal posts are the same click."""
     fingerprint = idempotency.request_fingerprint()
@@ -143,8 +148,7 @@ def route(line: str, role: Role | None = None, *, file: bool = False) -> Callabl
             caller = _identify(workspace)
             limits.admit_request(caller.workspace_id, console=True)
             if method == "GET":
-                with ExitStack() as stack:
-                    return view(Call(caller, stack), **steps)
+                return blobs.fetching_outside(partial(_show, view, caller, steps))
             if file and caller.may("write"):
                 bodies.limit("max_file_bytes", "Bytes in the file", slack=2**16)
             if not hmac.compare_digest(request.form.get("csrf", "").encode(), g.csrf.encode()):

@@ -21,6 +21,7 @@ from service.catalog.answers import Answer, parting
 from service.catalog.pool import LockedPool, Pool
 from service.catalog.predictions import Predictions
 from service.catalog.votes import histories
+from service.loop import verdicts
 from service.loop.batches import close
 from service.loop.changes import Change, follow
 from service.queue import jobs
@@ -28,13 +29,12 @@ from service.store import blobs
 from service.store.tables import audits, batch_items, batches, labels
 
 _FIRST_SHARE = 0.9
-_ASKING = select(batches.c.id).where(batches.c.id == audits.c.recheck_id, batches.c.status == "open")
 _BRIEF = [column for column in audits.c if column.name not in ("answers", "asked", "quality")]
 
 
 def of_pool(pool: Pool, *columns: Any) -> Select:
     """`asking` is a run's open batch of second opinions."""
-    return select(*_BRIEF, _ASKING.scalar_subquery().label("asking"), *columns).where(
+    return select(*_BRIEF, verdicts.ASKING.scalar_subquery().label("asking"), *columns).where(
         audits.c.pool_id == pool.id
     )
 
@@ -82,12 +82,16 @@ def request(db: Connection, pool: LockedPool, new: NewAudit) -> str:
     return jobs.submit(db, pool, kinds.Audit(**dict(new) | {"seed": seed}))
 
 
+def wait_for(pool: Pool, what: str) -> str:
+    return f"{'resume the pool' if pool.paused else 'wait'} for {what}"
+
+
 def next_step(db: Connection, pool: Pool, batch_id: str) -> str:
     """For an audit that has no verdict yet."""
     if db.scalar(select(batches.c.status).where(batches.c.id == batch_id)) == "open":
         return "Finish the audit batch: its last label sets off the auto-labelling."
     if jobs.pending(db, pool, kinds.Certify):
-        return f"The audit batch has closed: {'resume the pool' if pool.paused else 'wait'} for its verdict."
+        return f"The audit batch has closed: {wait_for(pool, 'its verdict')}."
     return (
         "The audit's verdict failed or was cancelled: retry its job, or release the audit batch to ask anew."
     )

@@ -8,7 +8,8 @@ from service.queue import jobs
 from service.store.tables import audits, batch_items, batches, labels
 
 JUDGED = ("applied", "rejected")
-_ASKING = select(batches.c.id).where(batches.c.id == audits.c.recheck_id, batches.c.status == "open").exists()
+ASKING = select(batches.c.id).where(batches.c.id == audits.c.recheck_id, batches.c.status == "open")
+"""A run's open batch of second opinions."""
 _TOUCHED = select(labels.c.row).where(
     labels.c.pool_id == bindparam("pool"), labels.c.revision > bindparam("since")
 )
@@ -16,7 +17,7 @@ _OUTDATED = (
     select(audits.c.batch_id)
     .join(batch_items, batch_items.c.batch_id == audits.c.batch_id)
     .where(batch_items.c.pool_id == bindparam("pool"), batch_items.c.row.in_(_TOUCHED))
-    .where(audits.c.status.in_(JUDGED), ~_ASKING)
+    .where(audits.c.status.in_(JUDGED), ~ASKING.exists())
     .distinct()
 )
 
@@ -26,9 +27,14 @@ def outdated(db: Connection, pool: Pool, since: int) -> list[str]:
     return list(db.scalars(_OUTDATED, {"pool": pool.id, "since": since}))
 
 
+def awaited(db: Connection, pool: Pool) -> set[str]:
+    """The batches of the audits that are about to be judged."""
+    return {queued.batch_id for queued in jobs.unfinished(db, pool, Certify)}
+
+
 def request(db: Connection, pool: LockedPool, batch_id: str) -> None:
     """A job that is running already looks for later answers as it ends."""
-    if all(queued.batch_id != batch_id for queued in jobs.unfinished(db, pool, Certify)):
+    if batch_id not in awaited(db, pool):
         jobs.submit(db, pool, Certify(batch_id=batch_id))
 
 

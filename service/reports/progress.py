@@ -8,7 +8,7 @@ from schemas.audits import RISK, AutoLabelRun, Automatic, HistoryPoint, Progress
 from schemas.base import Paging
 from schemas.pools import Counts
 from service.catalog.pool import Pool
-from service.loop import audits, models, settling
+from service.loop import audits, models, settling, verdicts
 from service.reports import run_reports
 
 _STALE = 1.25
@@ -78,6 +78,9 @@ def _advise(
     run = next((run for run in runs if run.status != "abandoned"), None)
     if run and run.status == "auditing":
         return "auditing", audits.next_step(db, pool, run.batch)
+    awaited = verdicts.awaited(db, pool)
+    if again := next((one.advice for one in runs if one.batch in awaited and one.advice), None):
+        return "auditing", again
     if not counts.unlabelled:
         return "done", "Every item is labelled or skipped, so you can export."
     state, advice = _learning(pool, counts, models.newest(db, pool), milestones)

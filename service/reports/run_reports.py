@@ -1,6 +1,6 @@
 """Runs of auto-labelling as callers see them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -9,7 +9,7 @@ from schemas.audits import RISK, AutoLabelRun
 from schemas.base import Page, Paging
 from service.catalog import classes
 from service.catalog.pool import Pool
-from service.loop import audits
+from service.loop import audits, verdicts
 from service.store import tables
 from service.store.paging import page
 
@@ -95,7 +95,9 @@ def _named(run: Row, names: classes.Names) -> dict[str, Any]:
     }
 
 
-def _describe(db: Connection, pool: Pool, runs: Sequence[Row]) -> list[AutoLabelRun]:
+def _describe(
+    db: Connection, pool: Pool, runs: Sequence[Row], awaited: Collection[str]
+) -> list[AutoLabelRun]:
     if not runs:
         return []
     counted, names = audits.counted(db, pool), classes.Names(db, pool)
@@ -112,16 +114,23 @@ def _describe(db: Connection, pool: Pool, runs: Sequence[Row]) -> list[AutoLabel
             second_opinions=run.asking,
             standing=standing.get(run.id, 0),
         )
-        if run.status in ("applied", "rejected") and not run.asking:
-            one.advice = one.advice or _advice(one)
+        if run.status in verdicts.JUDGED and not run.asking:
+            again = f"The audit is being judged again: {audits.wait_for(pool, 'its new verdict')}."
+            one.advice = again if run.batch_id in awaited else one.advice or _advice(one)
         described.append(one)
     return described
 
 
 def get(db: Connection, pool: Pool, run_id: str) -> AutoLabelRun:
-    return _describe(db, pool, [audits.find(db, pool, run_id, _QUALITY)])[0]
+    return _describe(db, pool, [audits.find(db, pool, run_id, _QUALITY)], verdicts.awaited(db, pool))[0]
+
+
+def as_judged(db: Connection, pool: Pool, run_id: str) -> AutoLabelRun:
+    """For the job that gives its verdict, and so must not advise to wait for one."""
+    return _describe(db, pool, [audits.find(db, pool, run_id, _QUALITY)], ())[0]
 
 
 def listing(db: Connection, pool: Pool, paging: Paging) -> Page[AutoLabelRun]:
     query, order = audits.of_pool(pool, _QUALITY), tables.audits.c.number
-    return page(db, query, order, paging, lambda rows: _describe(db, pool, rows), newest_first=True)
+    awaited = verdicts.awaited(db, pool)
+    return page(db, query, order, paging, lambda rows: _describe(db, pool, rows, awaited), newest_first=True)

@@ -13,12 +13,13 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache, lru_cache, partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
@@ -31,11 +32,13 @@ from service.base.logs import log
 from service.store.database import Now, forget_deleted, read, slices, upsert, write
 from service.store.tables import blobs
 
+T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 CACHE_GRACE = 600
 """Seconds that a rebuildable blob outlives its use, for the readers that are about to open it."""
 MAP_ABOVE = 2**20
 """Smaller arrays are read whole, as every memory map holds a file descriptor."""
+_MOST_REPEATS = 8
 _SMALL = "/small-"
 _CONTENTS = select(blobs.c.key, blobs.c.content).where(blobs.c.key.in_(bindparam("keys")))
 
@@ -254,9 +257,41 @@ def _load_array(file: Path) -> np.ndarray:
     return np.ndarray(buffer=content, **_array_form(file))
 
 
+class _NotFetched(Exception):
+    """Carries the blob's key."""
+
+
+_fetched: ContextVar[dict[str, bool] | None] = ContextVar("fetched", default=None)
+"""Within `fetching_outside`, by key: whether the store had the blob."""
+
+
+def fetching_outside(reading: Callable[[], T]) -> T:
+    """For work that opens a transaction and can be repeated, so that it holds no connection during a download.
+
+    Where it meets arrays that this host lacks, it is left, and begun again once they are here. Its last try
+    fetches them in place, since a pool may have hundreds.
+    """
+    fetched: dict[str, bool] = {}
+    while is_remote() and len(fetched) < _MOST_REPEATS:
+        token = _fetched.set(fetched)
+        try:
+            return reading()
+        except _NotFetched as lacking:
+            fetched[key := lacking.args[0]] = False
+        finally:
+            _fetched.reset(token)
+        with suppress(FileNotFoundError):  # which `reading` may have an answer to
+            load_arrays(key)
+            fetched[key] = True
+    return reading()
+
+
 def load_arrays(key: str, only: Iterable[str] | None = None) -> Arrays:
     if is_small(key):
         return {name: _unpacked(key)[name] for name in only or _unpacked(key)}
+    fetched = _fetched.get()
+    if fetched is not None and not (fetched.get(key) or (_root() / key / "0.npy").exists()):
+        raise FileNotFoundError(key) if key in fetched else _NotFetched(key)
     names = _array_names(key)
     return {name: _load_array(path(key, f"{names.index(name)}.npy")) for name in only or names}
 

@@ -17,7 +17,7 @@ from schemas.problem import Refusal
 from schemas.settings import settings
 from service.access import owned
 from service.access.keys import Caller
-from service.base import outbound
+from service.base import faults, outbound
 from service.base.logs import log
 from service.loop import batches
 from service.outbox import broker
@@ -165,20 +165,28 @@ def _report(db: Connection, hook: Row, problem: str | None) -> None:
 def _attempt(delivery: Row) -> None:
     with read() as db:
         hook = db.execute(select(destinations).where(destinations.c.id == delivery.destination_id)).first()
-        body = _body(db, delivery)
-    if hook is None or body is None or not hook.enabled:
-        with write() as db:
-            _log(db, delivery, None)
-            _settle(db, delivery, status="cancelled" if body is None else "failed")
+    if hook is None:  # erased, with its deliveries
         return
     started, status, error, retry_after = time.time(), None, None, None
     try:
+        with read() as db:
+            body = _body(db, delivery)
+        if body is None or not hook.enabled:
+            with write() as db:
+                _log(db, delivery, None)
+                _settle(db, delivery, status="cancelled" if body is None else "failed")
+            return
         answer = _post(delivery, hook, body)
         status, retry_after = answer.status, answer.retry_after
         if not 200 <= status < 300:
             error = f"answered {status}" + ("; redirects are not followed" if 300 <= status < 400 else "")
     except (outbound.Unreachable, Refusal) as failure:
         error = str(failure)
+    except Exception as failure:
+        if faults.transient(failure):  # no fault of this delivery, which is due again once its claim lapses
+            raise
+        log.error("delivery raised", exc_info=failure)
+        error = f"an internal error. The log has it under {delivery.id}"
     entry = DeliveryAttempt(
         at=started, status_code=status, error=error, seconds=round(time.time() - started, 3)
     )

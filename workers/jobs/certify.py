@@ -237,7 +237,7 @@ def run(attempt: Attempt[kinds.Certify]) -> Finish[AutoLabelRun]:
     def finish(db: Connection, pool: LockedPool) -> AutoLabelRun:
         now = audits.find(db, pool, judged.id)
         if not values or now.status not in _LIVE:
-            return run_reports.get(db, pool, now.id)
+            return run_reports.as_judged(db, pool, now.id)
         db.execute(update(tables.audits).where(tables.audits.c.id == now.id).values(values))
         blobs.release(db, [now.labels_blob])
         if key := values.get("labels_blob"):
@@ -246,7 +246,7 @@ def run(attempt: Attempt[kinds.Certify]) -> Finish[AutoLabelRun]:
         follow(db, pool, Change.NOTHING if values["status"] == "abandoned" else Change.ITEMS_FREED)
         if now.split != judged.split or now.batch_id in verdicts.outdated(db, pool, revision):
             jobs.submit(db, pool, attempt.work)
-        described = run_reports.get(db, pool, now.id)
+        described = run_reports.as_judged(db, pool, now.id)
         if (now.status, now.outcome) != (values["status"], values.get("outcome")):
             events.emit(db, pool, "audit.finished", described.model_dump(mode="json"))
         return described

@@ -67,7 +67,7 @@ def _is_token(cells: list[str]) -> bool:
 
 
 def _is_header(cells: list[str]) -> bool:
-    return not any(map(TAG.fullmatch, cells)) and not _HEADINGS.isdisjoint(map(key, cells[1:]))
+    return len(cells) > 1 and not any(map(TAG.fullmatch, cells)) and not _HEADINGS.isdisjoint(map(key, cells))
 
 
 def _tag_columns(rows: list[list[str]]) -> list[int]:

@@ -391,3 +391,15 @@ def test_the_projects_own_predictions_become_sources_and_ours_never_do(api, stud
     api.ok("DELETE", f"{link.pool}/predictions/label-studio: old")
     link.sync()
     assert not sources() and not link.labels()
+
+
+def test_predictions_that_were_refused_are_read_again_and_their_warning_goes(api, fake_studio):
+    project, link = connect(api, fake_studio, 4)
+    api.ok("PATCH", link.pool, {"classes": ["food", "sport"]})
+    said = [{"task": project.ids[0], "model_version": "old", "result": result("travel")}]
+    project.admin.ok("POST", f"{project.path}/import/predictions", said)
+    assert "'old' were left out" in until(lambda: link.read()["details"].get("warning"))
+    api.ok("PATCH", link.pool, {"classes": list(WORDS)})
+    until(lambda: api.all(f"{link.pool}/predictions"), 30)
+    link.sync()
+    assert not link.read()["details"].get("warning")

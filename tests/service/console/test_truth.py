@@ -231,3 +231,38 @@ def test_disabling_a_destination_that_kept_failing_ends_its_alert(server, api, r
     assert scrape(api)["destinations_failing", "webhook"] == 1
     api.ok("PATCH", f"/v1/destinations/{hook}", {"enabled": False})
     assert scrape(api)["destinations_failing", "webhook"] == 0
+
+
+def test_a_delivery_that_was_attempted_before_its_webhook_was_disabled_shows_that(api, visitor, receiver):
+    pool = api.new_pool(blobs(9)[0])
+    hook = api.ok("POST", f"{pool}/destinations", {"url": receiver.url, "events": ["batch.ready"]})
+    receiver.script.append((503, {"Retry-After": "600"}))
+    api.result(f"{pool}/batches", {"size": 2})
+    [delivery] = until(lambda: [one for one in api.all("/v1/deliveries") if one["attempts"]])
+    api.ok("PATCH", f"/v1/destinations/{hook['id']}", {"enabled": False})
+    for path in ("/deliveries", f"/deliveries/{delivery['id']}"):
+        text = visitor.open(path).text
+        assert "not sent" not in text.lower() and "tried again" in text and "answered 503" in text
+
+
+def test_an_audit_counts_only_answers_and_drops_its_advice_once_they_change(api, visitor):
+    items, truth = blobs(300)
+    label(api, pool := api.new_pool(items), truth, list(truth)[:30])
+    batch = api.result(f"{pool}/auto-labels", {"precision": 0.8, "audit_size": 60})
+    deleted, first, *others = ids(batch)
+    api.ok("DELETE", f"{pool}/items/{deleted}")
+    label(api, pool, truth, [first])
+    assert "1 answered, 58 waiting" in visitor.open(home(api, pool) + "/auto-labels").text
+
+    api.ok("DELETE", f"/v1/batches/{batch['id']}")
+    until(lambda: "label those that are left" in api.ok("GET", f"{pool}/progress")["advice"])
+    api.ok("PATCH", pool, {"paused": True})
+    label(api, pool, truth, others)
+    progress = api.ok("GET", f"{pool}/progress")
+    assert progress["state"] == "auditing"
+    for advice in (progress["advice"], progress["audits"][0]["advice"]):
+        assert "resume the pool for its new verdict" in advice
+    api.ok("PATCH", pool, {"paused": False})
+    until(lambda: api.ok("GET", f"{pool}/progress")["state"] != "auditing")
+    newest = api.all("/v1/jobs", kind=Certify.KIND)[0]["result"]
+    assert newest["status"] == "applied" and "new verdict" not in (newest["advice"] or "")

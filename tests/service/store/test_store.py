@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, select, update
 from sqlalchemy.exc import IntegrityError
 
+from schemas.destinations import DeliveryFilter
 from schemas.keys import NewKey
 from schemas.kinds import Purge, Select, Train, Upload
 from schemas.problem import Refusal
@@ -190,3 +191,17 @@ def test_the_last_two_operators_cannot_revoke_each_other_at_once(new_pool):
         list(threads.map(revoke, (first, second), (second, first)))
     with read() as db:
         assert keys.has_operator(db)
+
+
+def test_a_delivery_whose_body_cannot_be_built_is_given_up(new_pool, monkeypatch):
+    pool_id = new_pool("p")
+    with write() as db:
+        caller, pool = keys.authenticate(db, KEY), lock_pool(db, pool_id)
+        hook = {"id": "d", "kind": "webhook", "url": "http://127.0.0.1:9", "approved": False, "secret": ""}
+        db.execute(insert(tables.destinations).values(workspace_id=pool.workspace_id, **hook))
+        events.emit(db, pool, "batch.ready", {}, "a batch that does not exist")
+    monkeypatch.setattr(deliveries, "WAITS", (0, 0))
+    deliveries.send_due(lambda: False)
+    with read() as db:
+        [delivery] = deliveries.listing(db, caller, DeliveryFilter()).results
+    assert (delivery.status, delivery.missed, len(delivery.attempts)) == ("failed", False, 3)

@@ -133,6 +133,7 @@ SENTENCE[1].insert(1, span(10, 13, "PER"))
         ("-DOCSTART- -X- -X- O\r\n\r\n", "{word} NNP B-NP {tag}\r\n"),
         ("# a remark\n", "{number}\t{word}\t{tag}\tO\n"),
         ("\ufeff", "{tag}  {word} \n"),
+        ("tag;word\n", "{tag};{word}\n"),
     ],
 )
 def test_conll_in_every_scheme_and_layout(read, tags, before, line):
