@@ -4,8 +4,10 @@ from schemas.base import Page, Paging
 from schemas.batches import Batch, Lease
 from schemas.pools import Annotator, ClassChange, ClassCount, Model, NewModel, NewPool, Pool, PoolChange
 from service.api.routing import Accepted, Call, route
+from service.catalog import classes
 from service.loop import audits, batches, models, pools, renaming, second_opinions
 from service.reports import batch_reports, pool_reports, progress, run_reports
+from service.store.database import read
 from service.store.paging import page_of
 
 
@@ -30,7 +32,11 @@ def get_pool(call: Call, pool: str) -> Pool:
 @route("PATCH /v1/pools/<pool>", "write")
 def change_pool(call: Call, pool: str, body: PoolChange) -> Pool:
     """Change a pool's classes, model or autopilot, or pause it."""
-    pools.change(call.db, call.caller, found := call.lock(pool), body)
+    dropped = None
+    if body.classes is not None:
+        with read() as db:
+            dropped = classes.droppable(db, pools.find(db, call.caller, pool), body.classes)
+    pools.change(call.db, call.caller, found := call.lock(pool), body, dropped)
     return pool_reports.describe(call.db, found)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, bindparam, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, delete, insert, select, update
 
 from service.base.chunks import AnnotatorRole
 from service.catalog.pool import LockedPool, Pool
+from service.catalog.votes import Unused
 from service.store.database import slices
 from service.store.tables import annotators, votes
 
@@ -47,15 +48,16 @@ def with_role(pool_id: int, role: AnnotatorRole) -> Select:
     return select(annotators.c.id).where(annotators.c.pool_id == pool_id, annotators.c.role == role)
 
 
-def _without_votes(pool: Pool) -> ColumnElement[bool]:
-    voters = select(votes.c.annotator_id).where(votes.c.pool_id == pool.id).distinct()
-    return and_(annotators.c.pool_id == pool.id, annotators.c.id.not_in(voters))
+def _voters(db: Connection, among: ColumnElement[bool]) -> set[int]:
+    return set(db.scalars(select(votes.c.annotator_id).where(among).distinct()))
 
 
-def any_unused(db: Connection, pool: Pool) -> bool:
-    return db.scalar(select(annotators.c.id).where(_without_votes(pool)).limit(1)) is not None
+def unused(db: Connection, pool: Pool) -> Unused:
+    known = set(db.scalars(select(annotators.c.id).where(annotators.c.pool_id == pool.id)))
+    return Unused(known - _voters(db, votes.c.pool_id == pool.id), pool)
 
 
-def forget_unused(db: Connection, pool: LockedPool) -> None:
+def forget(db: Connection, pool: LockedPool, found: Unused) -> None:
     """A name is personal too, and goes with the last item that it voted on."""
-    db.execute(delete(annotators).where(_without_votes(pool)))
+    for some in slices(list(set(found.ids) - _voters(db, found.later_votes())) if found.ids else []):
+        db.execute(delete(annotators).where(annotators.c.pool_id == pool.id, annotators.c.id.in_(some)))

@@ -1,9 +1,9 @@
 """A pool's classes, and the translation between labels as users write them and as they are stored."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, update
 
 from schemas.base import NO_NAME, is_name
 from schemas.batches import Suggestion
@@ -13,13 +13,14 @@ from schemas.settings import within_limit
 from service.base.chunks import Label, Vote
 from service.catalog.pool import LockedPool, Pool
 from service.catalog.predictions import Guess, Ranked
-from service.catalog.votes import histories
+from service.catalog.votes import Unused, histories
 from service.catalog.voting import standing
 from service.store.database import slices
 from service.store.tables import classes, votes
 from service.tasks.forms import class_names, has_spans
 from service.tasks.spelling import Known, tidy
 
+Listed = Sequence[str | DescribedClass]
 ALTERNATIVES = 2
 _NAMED = select(classes.c.id, classes.c.name, classes.c.staged).where(
     classes.c.pool_id == bindparam("pool"), classes.c.name.is_not(None)
@@ -164,50 +165,57 @@ def rehearse(db: Connection, pool: LockedPool, cast: Iterable[Vote]) -> list[str
     return notes
 
 
-def in_use(db: Connection, pool: Pool) -> list[str]:
-    """The distinct stored labels in the pool's history of votes."""
-    return list(
-        db.scalars(
-            select(votes.c.label).where(votes.c.pool_id == pool.id, votes.c.label.is_not(None)).distinct()
+def _labels_in(db: Connection, among: ColumnElement[bool]) -> Iterable[str]:
+    return db.scalars(select(votes.c.label).where(among, votes.c.label.is_not(None)).distinct())
+
+
+def any_voted_for(db: Connection, pool: Pool) -> bool:
+    labelled = select(votes.c.id).where(votes.c.pool_id == pool.id, votes.c.label.is_not(None))
+    return db.scalar(labelled.limit(1)) is not None
+
+
+def _standing(db: Connection, pool: Pool, class_ids: Set[int], among: ColumnElement[bool]) -> Iterator[int]:
+    """Those of the classes that some annotator still gives, in the rows of these votes."""
+    ever = [one for one in _labels_in(db, among) if not class_ids.isdisjoint(pool.task.classes_in(one))]
+    for labels in slices(ever):
+        rows = db.scalars(select(votes.c.row).where(among, votes.c.label.in_(labels)).distinct()).all()
+        for history in (one for some in slices(rows) for one in histories(db, pool, some).values()):
+            for ballot in standing(history):
+                yield from (one for one in pool.task.classes_in(ballot.label or "") if one in class_ids)
+
+
+def _names_in(listed: Listed) -> list[str]:
+    return list(dict.fromkeys(tidy(one if isinstance(one, str) else one.name) for one in listed))
+
+
+def droppable(db: Connection, pool: Pool, listed: Listed, earlier: Unused | None = None) -> Unused:
+    """The classes that the list lacks. Refuses if one has votes. What an `earlier` call found spares most of those."""
+    wanted = set(_names_in(listed))
+    dropped = {row.id: row.name for row in db.execute(_NAMED, {"pool": pool.id}) if row.name not in wanted}
+    among = votes.c.pool_id == pool.id
+    if earlier and dropped.keys() <= set(earlier.ids):
+        among = earlier.later_votes()
+    for class_id in _standing(db, pool, dropped.keys(), among) if dropped else ():
+        raise Refusal(
+            f"{dropped[class_id]!r} has votes. Keep it, rename it or merge it into another.",
+            "class_in_use",
+            field="classes",
         )
-    )
+    return Unused(list(dropped), pool)
 
 
-def _standing(db: Connection, pool: Pool, stored: Sequence[str]) -> Iterator[str]:
-    """Those of these labels that some annotator still gives."""
-    for label in stored:
-        rows = select(votes.c.row).where(votes.c.pool_id == pool.id, votes.c.label == label).distinct()
-        for some in slices(db.scalars(rows).all()):
-            if any(
-                one.label == label for each in histories(db, pool, some).values() for one in standing(each)
-            ):
-                yield label
-
-
-def list_only(db: Connection, pool: LockedPool, listed: Sequence[str | DescribedClass] | None) -> None:
-    """Close the pool to these classes or, with None, open it."""
+def list_only(db: Connection, pool: LockedPool, listed: Listed | None, earlier: Unused | None = None) -> None:
+    """Close the pool to these classes or, with None, open it. `earlier` is what `droppable` gave before the lock."""
     if listed is None:
         pool.update(db, open_classes=True)
         return
-    wanted = dict.fromkeys(tidy(one if isinstance(one, str) else one.name) for one in listed)
+    wanted = _names_in(listed)
     within_limit("max_classes", len(wanted), field="classes")
-    mine = classes.c.pool_id == pool.id, classes.c.name.is_not(None)
-    known = {row.name: row.id for row in db.execute(select(classes.c.name, classes.c.id).where(*mine))}
-    if dropped := {known[name]: name for name in known if name not in wanted}:
-        ever = [
-            stored
-            for stored in in_use(db, pool)
-            if not dropped.keys().isdisjoint(pool.task.classes_in(stored))
-        ]
-        for stored in _standing(db, pool, ever):
-            name = next(dropped[class_id] for class_id in pool.task.classes_in(stored) if class_id in dropped)
-            raise Refusal(
-                f"{name!r} has votes. Keep it, rename it or merge it into another.",
-                "class_in_use",
-                field="classes",
-            )
+    if dropped := droppable(db, pool, listed, earlier).ids:
         # Votes that were replaced may still name it, so its row stays.
         db.execute(update(classes).where(classes.c.id.in_(dropped)).values(name=None, staged=False))
+    mine = classes.c.pool_id == pool.id, classes.c.name.is_not(None)
+    known = set(db.scalars(select(classes.c.name).where(*mine)))
     if new := [{"pool_id": pool.id, "name": name} for name in wanted if name not in known]:
         db.execute(insert(classes), new)
     db.execute(update(classes).where(*mine).values(staged=False))

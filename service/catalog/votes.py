@@ -1,9 +1,10 @@
 """The stored history of votes, and the labels that it comes to."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, and_, bindparam, select
 
 from service.catalog.pool import LockedPool, Pool
 from service.catalog.voting import Ballot, Verdict, decide
@@ -16,6 +17,20 @@ _HISTORY = (
     .where(votes.c.pool_id == bindparam("pool"), votes.c.row.in_(bindparam("rows")))
     .order_by(votes.c.id)
 )
+
+
+class Unused(NamedTuple):
+    """Classes or annotators that a look at all the votes found no need for. That takes too long for the lock."""
+
+    ids: Collection[int]
+    then: Pool
+
+    def later_votes(self) -> ColumnElement[bool]:
+        """Those that may have changed that since, or are staged: all that is left to look at under the lock."""
+        mine = select(labels.c.row).where(labels.c.pool_id == self.then.id)
+        changed = mine.where(labels.c.revision > self.then.revision)
+        rows = changed.union_all(mine.where(labels.c.row >= self.then.row_count))
+        return and_(votes.c.pool_id == self.then.id, votes.c.row.in_(rows))
 
 
 def histories(db: Connection, pool: Pool, rows: Sequence[int]) -> dict[int, list[Ballot]]:

@@ -189,7 +189,7 @@ def _take_classes(db: Connection, pool: LockedPool, question: Question) -> None:
     ours = list(classes.Names(db, pool).of.values())
     _check_classes(pool, ours, question)
     if pool.task is not question.task:
-        if classes.in_use(db, pool) or jobs.pending(db, pool, kinds.Upload):
+        if classes.any_voted_for(db, pool) or jobs.pending(db, pool, kinds.Upload):
             theirs, mine = (
                 ("several labels", "one") if question.task.multi_label else ("one label", "several")
             )

@@ -10,6 +10,7 @@ from service import tasks
 from service.access.keys import Caller
 from service.catalog import classes, sought
 from service.catalog.pool import LOCKING, LockedPool, Pool
+from service.catalog.votes import Unused
 from service.loop.changes import Change, follow
 from service.outbox import destinations
 from service.queue import jobs
@@ -67,7 +68,10 @@ def create(db: Connection, caller: Caller, new: NewPool) -> LockedPool:
     return pool
 
 
-def change(db: Connection, caller: Caller, pool: LockedPool, wanted: PoolChange) -> None:
+def change(
+    db: Connection, caller: Caller, pool: LockedPool, wanted: PoolChange, dropped: Unused | None = None
+) -> None:
+    """`dropped` is what `classes.droppable` gave before the lock."""
     given, changed = wanted.model_fields_set, Change.NOTHING
     if (features := wanted.features.over(pool.features)) != pool.features:
         _permit(caller, wanted.features)
@@ -87,7 +91,7 @@ def change(db: Connection, caller: Caller, pool: LockedPool, wanted: PoolChange)
             raise Refusal(
                 "a job is storing labels. Try again when it has ended.", "pool_busy", field="classes"
             )
-        classes.list_only(db, pool, wanted.classes)
+        classes.list_only(db, pool, wanted.classes, dropped)
         changed |= Change.KNOWLEDGE if wanted.classes else Change.NOTHING
     if pool.autopilot and given & {"autopilot", "classes"}:
         sought.check(db, pool, pool.autopilot, "autopilot.options.class")

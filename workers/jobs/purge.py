@@ -19,7 +19,7 @@ def run(attempt: Attempt[kinds.Purge]) -> Finish[Purged]:
     housekeeping.forget_deleted_ids(attempt.job.pool_id)
     with read() as db:
         layout = segments.Layout(segments.visible(db, pool := attempt.pool(db)))
-        unused_names = annotators.any_unused(db, pool)  # looking takes long, so not under the lock
+        unused_names = annotators.unused(db, pool)
         deleted = db.scalars(
             select(labels.c.row).where(labels.c.pool_id == attempt.job.pool_id, labels.c.state == "deleted")
         ).all()
@@ -58,8 +58,7 @@ def run(attempt: Attempt[kinds.Purge]) -> Finish[Purged]:
                 blobs.release(db, [old.blob])
         swap_predictions(db)
         preparing.drop_unused(db, pool)
-        if unused_names:
-            annotators.forget_unused(db, pool)
+        annotators.forget(db, pool, unused_names)
         return Purged(removed=int((~live).sum()))
 
     return finish
