@@ -10,6 +10,7 @@ from schemas.batches import Suggestion
 from schemas.pools import DescribedClass
 from schemas.problem import Refusal
 from schemas.settings import within_limit
+from service.base import wording
 from service.base.chunks import Label, Vote
 from service.catalog.pool import LockedPool, Pool
 from service.catalog.predictions import Guess, Ranked
@@ -120,10 +121,9 @@ class LabelParser:
         if not is_name(name):
             raise Refusal(f"The label of item {item_id!r} {NO_NAME}.", "invalid_label")
         if not self._pool.open_classes:
-            known = ", ".join(map(repr, list(self._ids)[:20])) + (", …" if len(self._ids) > 20 else "")
             raise Refusal(
-                f"The label {name!r} of item {item_id!r} is not among the pool's classes ({known}). "
-                "Correct it, or add it to the pool's `classes`.",
+                f"The label {name!r} of item {item_id!r} is not among the pool's classes "
+                f"({wording.listed(self._ids)}). Correct it, or add it to the pool's `classes`.",
                 "unknown_class",
             )
         within_limit(

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, bindparam, insert, select
 
 from schemas.problem import Refusal
+from service.base.wording import listed
 from service.catalog.pool import Pool
 from service.store.database import slices
 from service.store.tables import items
@@ -44,11 +45,7 @@ def rows_of(db: Connection, pool: Pool, ids: Sequence[str]) -> dict[str, int]:
 def require_rows(db: Connection, pool: Pool, ids: Sequence[str]) -> dict[str, int]:
     rows = rows_of(db, pool, ids)
     if unknown := [item_id for item_id in dict.fromkeys(ids) if item_id not in rows]:
-        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
-        raise Refusal(
-            f"The pool has no item {', '.join(map(repr, unknown[:5]))}{more}. Add the items first.",
-            "unknown_item",
-        )
+        raise Refusal(f"The pool has no item {listed(unknown, 5)}. Add the items first.", "unknown_item")
     return rows
 
 

@@ -3,7 +3,12 @@
 from sqlalchemy import Connection, func, select
 
 from service.catalog.pool import Pool
-from service.store.tables import batch_items
+from service.store.tables import batch_items, items
+
+WITH_ITEMS = batch_items.join(
+    items, (items.c.pool_id == batch_items.c.pool_id) & (items.c.row == batch_items.c.row)
+)
+"""The members of batches, but for those that have been deleted."""
 
 
 def count(db: Connection, pool: Pool) -> int:

@@ -11,6 +11,7 @@ from schemas.pools import Encoders, FeatureChoice
 from schemas.problem import Refusal
 from schemas.settings import settings, within_limit
 from service.base.chunks import Chunk
+from service.base.wording import listed
 
 LARGEST = 1e30
 """Squares and sums of values up to this size stay finite."""
@@ -77,7 +78,7 @@ class Shape:
             + ["a text"] * self.text
             + ["an image"] * self.image
         )
-        return ", ".join(parts[:12]) + (", …" if len(parts) > 12 else "")
+        return listed(parts, 12, str)
 
 
 def check(shape: Shape, features: FeatureChoice, chunk: Chunk, ids: list[str]) -> None:

@@ -4,13 +4,10 @@ from sqlalchemy import Connection
 
 from schemas.problem import Refusal
 from schemas.strategies import StrategyChoice
+from service.base.wording import listed
 from service.catalog.classes import Names
 from service.catalog.pool import LockedPool, Pool
 from service.tasks.spelling import Known
-
-
-def listed(names: Names) -> str:
-    return ", ".join(map(repr, list(names.of.values())[:20])) + (", …" if len(names.of) > 20 else "")
 
 
 def find(db: Connection, pool: Pool, name: str) -> int | None:
@@ -28,7 +25,11 @@ def class_id(db: Connection, pool: Pool, choice: StrategyChoice) -> int | None:
 def require(db: Connection, pool: Pool, name: str, field: str) -> int:
     if (found := find(db, pool, name)) is None:
         names = Names(db, pool)
-        known = f"is not among the pool's classes ({listed(names)})" if names.of else "has no label yet"
+        known = (
+            f"is not among the pool's classes ({listed(names.of.values())})"
+            if names.of
+            else "has no label yet"
+        )
         raise Refusal(f"{name!r} {known}.", "unknown_class", field=field)
     return found
 

@@ -116,8 +116,9 @@ def standing(
 
     def current(part: Row) -> Entries:
         entries = Entries.load(part.blob)
-        wanted = ~np.isin(entries.rows, void_rows(db, pool, part))
-        entries = entries.take(wanted if row is None else wanted & (entries.rows == row))
+        entries = entries if row is None else entries.take(entries.rows == row)
+        if len(entries):
+            entries = entries.take(~np.isin(entries.rows, void_rows(db, pool, part)))
         return entries.renumbered(pool.task, lambda number: names.successors.get(part.class_ids[number - 1]))
 
     whole = latest(list(map(current, parts)))

@@ -33,6 +33,11 @@ class Unused(NamedTuple):
         return and_(votes.c.pool_id == self.then.id, votes.c.row.in_(rows))
 
 
+def visible_labels(pool: Pool) -> ColumnElement[bool]:
+    # The sum keeps SQLite on the covering index, which a plain bound on `row` would lure it away from.
+    return and_(labels.c.pool_id == pool.id, labels.c.row + 0 < pool.row_count)
+
+
 def histories(db: Connection, pool: Pool, rows: Sequence[int]) -> dict[int, list[Ballot]]:
     found: dict[int, list[Ballot]] = defaultdict(list)
     for some in slices(rows):

@@ -12,7 +12,7 @@ from werkzeug.utils import cached_property
 
 from schemas.destinations import ArgillaOptions
 from schemas.problem import Refusal
-from service.connectors.base import Answer, Changes, Draft, Json, Pick, Question, Survey, Tool, ToolTask
+from service.connectors.base import Changes, Draft, Json, Pick, Question, Survey, Tool, ToolAnswer, ToolTask
 from service.store.database import slices
 from service.tasks import MULTI_LABEL, SINGLE_LABEL
 
@@ -119,7 +119,9 @@ class Argilla(Tool[ArgillaOptions, Memory]):
                     value = []
                 at = datetime.fromisoformat(response["updated_at"]).replace(tzinfo=UTC).timestamp()
                 answers.append(
-                    Answer(str(response["user_id"]), value if response["status"] == "submitted" else None, at)
+                    ToolAnswer(
+                        str(response["user_id"]), value if response["status"] == "submitted" else None, at
+                    )
                 )
         name = record.get("external_id") or record["id"]
         item, batch = repeat.groups() if (repeat := REPEAT.fullmatch(name)) else (name, None)

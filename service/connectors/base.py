@@ -37,7 +37,7 @@ class Question:
     """Why nothing can be learnt from it; completes a sentence that begins with its name."""
 
 
-class Answer(NamedTuple):
+class ToolAnswer(NamedTuple):
     user: str
     label: Label | None
     """None for a skip, or for anything else that closes a task without a person's label."""
@@ -58,7 +58,7 @@ class ToolTask:
     """The id of its item, if it has one."""
     content: str | None
     """Its text, or its image's URL."""
-    answers: Sequence[Answer] = ()
+    answers: Sequence[ToolAnswer] = ()
     done: bool = False
     """The tool shows it to nobody any more."""
     batch: str | None = None

@@ -12,6 +12,7 @@ from schemas.destinations import Mode, NewTool, ToolDetails
 from schemas.problem import Refusal
 from service.access.keys import Caller
 from service.base.faults import Away
+from service.base.wording import listed
 from service.catalog import classes
 from service.catalog.pool import LockedPool, Pool
 from service.connectors import adopting, hints
@@ -39,11 +40,6 @@ class Checked:
     survey: Survey
 
 
-def _listed(names: Iterable[str]) -> str:
-    shown = list(map(repr, names))
-    return ", ".join(shown[:10]) + (", …" if len(shown) > 10 else "")
-
-
 def _unmatched(names: Iterable[str], others: Iterable[str]) -> list[str]:
     known = {look(name) for name in others}
     return [name for name in names if look(name) not in known]
@@ -63,7 +59,7 @@ def _choose(tool: Tool, pool: Pool, ours: list[str]) -> str:
     usable = [one for one in usable if one.task.kind == pool.task.kind] or usable
     matching = [one for one in usable if not _unmatched(ours, one.classes)] if len(usable) > 1 else usable
     if len(matching) != 1:
-        names = _listed(one.name for one in usable)
+        names = listed(one.name for one in usable)
         raise Refusal(
             f"the {tool.options.PROJECT} has several to learn from. Name one of {names}.",
             "tool_mismatch",
@@ -75,13 +71,13 @@ def _choose(tool: Tool, pool: Pool, ours: list[str]) -> str:
 def _check_classes(pool: Pool, ours: list[str], question: Question) -> None:
     if extra := _unmatched(ours, question.classes):
         raise Refusal(
-            f"The pool has classes that {question.name!r} does not offer: {_listed(extra)}. It offers "
-            f"{_listed(question.classes)}. Rename or merge them, or connect another pool.",
+            f"The pool has classes that {question.name!r} does not offer: {listed(extra)}. It offers "
+            f"{listed(question.classes)}. Rename or merge them, or connect another pool.",
             "tool_mismatch",
         )
     if not pool.open_classes and (extra := _unmatched(question.classes, ours)):
         raise Refusal(
-            f"{question.name!r} offers labels that are not among the pool's classes: {_listed(extra)}. "
+            f"{question.name!r} offers labels that are not among the pool's classes: {listed(extra)}. "
             "Add them to the pool's `classes`.",
             "tool_mismatch",
         )

@@ -11,7 +11,7 @@ from service.catalog import classes, items, marking
 from service.catalog.pool import LockedPool, Pool
 from service.catalog.votes import histories
 from service.catalog.voting import Ballot
-from service.connectors.base import Answer, mark_of
+from service.connectors.base import ToolAnswer, mark_of
 from service.connectors.sync import Sync
 from service.loop import labels
 from service.store.database import read, slices
@@ -23,9 +23,9 @@ NO_TASK = "no task"
 TICK = 0.001
 
 
-def latest(answers: Iterable[Answer]) -> dict[str, Answer]:
+def latest(answers: Iterable[ToolAnswer]) -> dict[str, ToolAnswer]:
     """Each annotator's answer on one item. No later skip takes back a label, and no later label a ground truth."""
-    found: dict[str, Answer] = {}
+    found: dict[str, ToolAnswer] = {}
     for answer in sorted(answers, key=lambda answer: answer.at):
         earlier = found.get(answer.user)
         if earlier and (earlier.label is not None, earlier.ground_truth) > (
@@ -38,15 +38,15 @@ def latest(answers: Iterable[Answer]) -> dict[str, Answer]:
     return found
 
 
-def about(text: str | None, stored: Iterable[Sequence[Any]]) -> list[Answer]:
+def about(text: str | None, stored: Iterable[Sequence[Any]]) -> list[ToolAnswer]:
     """A task's answers, but for the spans that were marked in another text."""
-    answers = [Answer(*one) for one in stored]
+    answers = [ToolAnswer(*one) for one in stored]
     mark = mark_of(text) if any(one.marked for one in answers) else None
     return [one for one in answers if one.marked in (None, mark) or one.label is None]
 
 
 def differences(
-    item: str, wanted: dict[str, Answer], last: dict[str, Ballot], names: classes.Names
+    item: str, wanted: dict[str, ToolAnswer], last: dict[str, Ballot], names: classes.Names
 ) -> Iterable[Vote]:
     """The votes that turn each annotator's `last` ballot into the `wanted` answer, or into none."""
     for annotator, answer in wanted.items():
@@ -68,7 +68,7 @@ def _pending(
     db: Connection, sync: Sync, pool: Pool, item_ids: Sequence[str]
 ) -> tuple[list[Vote], dict[str, int]]:
     rows = items.rows_of(db, pool, item_ids)
-    answers: dict[str, list[Answer]] = defaultdict(list)
+    answers: dict[str, list[ToolAnswer]] = defaultdict(list)
     texts = dict(marking.texts(db, pool, list(rows.values()))) if pool.task.marks_text else {}
     for task in db.execute(
         select(tasks.c.item, tasks.c.answers).where(sync.its_tasks, tasks.c.item.in_(rows))
@@ -82,7 +82,9 @@ def _pending(
             ballot.annotator: ballot for ballot in ballots if ballot.annotator.startswith(f"{sync.source}:")
         }
         found = (
-            latest(answers[item]) if item in answers else {NO_TASK: Answer(NO_TASK, None, pool.created_at)}
+            latest(answers[item])
+            if item in answers
+            else {NO_TASK: ToolAnswer(NO_TASK, None, pool.created_at)}
         )
         cast += differences(item, {f"{sync.source}:{user}": one for user, one in found.items()}, last, names)
     return cast, rows

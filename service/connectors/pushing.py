@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from sqlalchemy import Connection, Row, and_, func, null, select
+from sqlalchemy import Connection, Row, func, null, select
 
 from schemas.base import Span
 from schemas.problem import Refusal
 from service.base import images
 from service.base.chunks import Label
-from service.catalog import classes, items, pictures
+from service.catalog import classes, items, leases, pictures
 from service.catalog.pool import Pool
 from service.connectors import mirror
 from service.connectors.base import Draft, Pick
@@ -34,16 +34,11 @@ def _edition(db: Connection, pool: Pool) -> list[int]:
 def _queue(db: Connection, pool: Pool) -> Sequence[Row]:
     """The leased items, oldest batch first."""
     table = tables.items
-    same_item = and_(table.c.pool_id == batch_items.c.pool_id, table.c.row == batch_items.c.row)
     text = (table.c.text if pool.task.marks_text else null()).label("text")
     query = select(
         table.c.id, text, batch_items.c.batch_id, batch_items.c.suggestion, batch_items.c.confidence
     )
-    query = (
-        query.select_from(batch_items)
-        .join(table, same_item)
-        .join(batches, batches.c.id == batch_items.c.batch_id)
-    )
+    query = query.select_from(leases.WITH_ITEMS).join(batches, batches.c.id == batch_items.c.batch_id)
     leased = batch_items.c.pool_id == pool.id, batch_items.c.leased
     return db.execute(query.where(*leased).order_by(batches.c.number, batch_items.c.rank)).all()
 

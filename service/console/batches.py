@@ -17,7 +17,7 @@ from schemas.settings import settings
 from service.api.items import add_labels
 from service.api.routing import Accepted, Call
 from service.base import sheet_rows
-from service.catalog import classes
+from service.catalog import classes, leases
 from service.catalog.pool import Pool, load_pool
 from service.console.items import ITEMS_A_PAGE, pictured
 from service.console.pools import POOL, render_in, under_way
@@ -32,12 +32,12 @@ _TOOL = tables.destinations.c
 _CONNECTED = _TOOL.kind != "webhook", _TOOL.enabled, ~_TOOL.disconnecting
 
 
-class Answer(NamedTuple):
+class ItemState(NamedTuple):
     state: str
     label: AnyLabel | None
 
 
-def answers_to(call: Call, pool: Pool, batch: Row) -> dict[int, Answer]:
+def answers_to(call: Call, pool: Pool, batch: Row) -> dict[int, ItemState]:
     """By rank, for the items with a vote since the batch was issued. A review's items had labels before."""
     c, names = batch_items.c, classes.Names(call.db, pool)
     query = select(c.rank, votes.c.kind, labels.c.label).select_from(batch_items)
@@ -48,7 +48,7 @@ def answers_to(call: Call, pool: Pool, batch: Row) -> dict[int, Answer]:
         rank: (kind, label) for rank, kind, label in call.db.execute(query.where(*since).order_by(votes.c.id))
     }
     return {
-        rank: Answer("labelled", names.label(label)) if kind == "label" else Answer("skipped", None)
+        rank: ItemState("labelled", names.label(label)) if kind == "label" else ItemState("skipped", None)
         for rank, (kind, label) in latest.items()
         if kind != "withdraw"
     }
@@ -56,9 +56,8 @@ def answers_to(call: Call, pool: Pool, batch: Row) -> dict[int, Answer]:
 
 def _living(call: Call, batch: Row) -> int:
     """Its items that have not been deleted."""
-    c, item = batch_items.c, tables.items.c
-    same_item = item.pool_id == c.pool_id, item.row == c.row
-    return call.db.execute(select(func.count()).where(c.batch_id == batch.id, *same_item)).scalar_one()
+    living = select(func.count()).select_from(leases.WITH_ITEMS).where(batch_items.c.batch_id == batch.id)
+    return call.db.execute(living).scalar_one()
 
 
 @route(f"GET {POOL}/batches")

@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 from schemas.base import is_storable
 from schemas.problem import Refusal
 from service.base.chunks import Answer, Marked, Shown, Vote
+from service.base.wording import quoted
 from service.catalog import content, items
 from service.catalog.pool import Pool
 from service.ingest import likeness
@@ -39,8 +40,7 @@ def _digest(key: str) -> int:
 
 
 def _clip(value: object) -> str:
-    text = " ".join(str(value).split())
-    return f'"{text[:60]}…"' if len(text) > 60 else f'"{text}"'
+    return quoted(" ".join(str(value).split()))
 
 
 class Matching:

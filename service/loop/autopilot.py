@@ -5,6 +5,7 @@ from sqlalchemy import Connection, func, select
 from schemas.kinds import Select
 from service.catalog import leases, sought
 from service.catalog.pool import LockedPool, Pool
+from service.catalog.votes import visible_labels
 from service.queue import jobs
 from service.store.tables import labels
 
@@ -16,7 +17,7 @@ def wants_batch(db: Connection, pool: Pool) -> bool:
 
 
 def _labelled(db: Connection, pool: Pool) -> int:
-    mine = labels.c.pool_id == pool.id, labels.c.state == "labelled", labels.c.row + 0 < pool.row_count
+    mine = visible_labels(pool), labels.c.state == "labelled"
     return db.execute(select(func.count()).where(*mine)).scalar_one()
 
 

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, delete
 
 from service.catalog.pool import LockedPool
+from service.catalog.votes import write_verdicts
+from service.catalog.voting import Verdict
 from service.loop import audits, batches
 from service.loop.changes import Change, follow
 from service.store import blobs
-from service.store.database import slices, upsert
-from service.store.tables import items, labels, votes
+from service.store.database import slices
+from service.store.tables import items, votes
 
 
 def delete_items(db: Connection, pool: LockedPool, rows: Sequence[int]) -> None:
@@ -24,17 +26,7 @@ def delete_items(db: Connection, pool: LockedPool, rows: Sequence[int]) -> None:
         removed += len(gone)
         blobs.release(db, [item.image_blob for item in gone])
         db.execute(delete(votes).where(votes.c.pool_id == pool.id, votes.c.row.in_(some)))
-        tombstone = {
-            "pool_id": pool.id,
-            "state": "deleted",
-            "label": None,
-            "disagreement": 0,
-            "revision": pool.revision,
-        }
-        db.execute(
-            upsert(labels, "state", "label", "disagreement", "revision"),
-            [tombstone | {"row": item.row} for item in gone],
-        )
+        write_verdicts(db, pool, {item.row: Verdict("deleted") for item in gone}, pool.revision)
     if removed:
         pool.update(db, item_count=pool.item_count - removed)
         batches.end_leases(db, pool, rows)

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, Table, and_, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, Table, func, select
 
 from schemas.base import Page, Paging
 from schemas.batches import WITHOUT_CONTENT, Batch, BatchFilter, BatchItem, BatchSummary
 from service.access import owned
-from service.catalog import classes, content
+from service.catalog import classes, content, leases
 from service.catalog.pool import Pool, load_pool
 from service.catalog.predictions import Guess
 from service.loop.batches import summary, with_remaining
@@ -18,12 +18,7 @@ INLINE_BYTES = 2**20
 
 
 def _members(batch: Row, *columns: ColumnElement | Table) -> Select:
-    same_item = and_(items.c.pool_id == batch_items.c.pool_id, items.c.row == batch_items.c.row)
-    return (
-        select(*columns)
-        .select_from(batch_items.join(items, same_item))
-        .where(batch_items.c.batch_id == batch.id)
-    )
+    return select(*columns).select_from(leases.WITH_ITEMS).where(batch_items.c.batch_id == batch.id)
 
 
 def _items(db: Connection, batch: Row, rows: Sequence[Row], *, with_content: bool) -> list[BatchItem]:

@@ -8,7 +8,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, func
+from sqlalchemy import Connection
 
 from schemas.items import ExportOptions
 from schemas.problem import Refusal
@@ -38,8 +38,7 @@ def fields(wanted: ExportOptions) -> list[str]:
 
 def _that_fits(db: Connection, pool: Pool, span: range) -> range:
     """The start of the span, as far as its items' content fills a page."""
-    text, image, data = (func.coalesce(func.length(items.c[name]), 0) for name in EXTRAS["content"])
-    rows, [lengths] = gather(db, pool, items, span, text + image + data)
+    rows, [lengths] = gather(db, pool, items, span, content.SIZE)
     past = np.searchsorted(np.cumsum(lengths), PAGE_CHARACTERS) + 1
     return span if past >= len(rows) else range(span.start, int(rows[past]))
 

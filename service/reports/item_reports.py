@@ -14,7 +14,7 @@ from service.catalog import classes, content
 from service.catalog.items import find
 from service.catalog.pool import Pool
 from service.catalog.predictions import Predictions
-from service.catalog.votes import histories
+from service.catalog.votes import histories, visible_labels
 from service.catalog.voting import OPEN
 from service.loop import audits, models
 from service.reports import source_reports
@@ -84,7 +84,7 @@ def _chosen(db: Connection, pool: Pool, wanted: ItemFilter) -> np.ndarray:
     """A mask of the rows in the state and with the class. Automatic labels are in no table, so SQL cannot tell."""
     automatic, chosen = audits.automatic(db, pool), np.zeros(pool.row_count, bool)
     codes = automatic.codes_at(np.arange(pool.row_count))
-    voted = select(labels.c.row).where(labels.c.pool_id == pool.id, labels.c.row + 0 < pool.row_count)
+    voted = select(labels.c.row).where(visible_labels(pool))
     if wanted.label is None:
         if wanted.state == "auto":
             return codes >= 0

@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import Connection, func, select
 
 from schemas import kinds
-from service.catalog import classes
+from service.catalog import classes, leases
 from service.catalog.pool import LockedPool, Pool, lock_pool
 from service.catalog.predictions import Predictions
 from service.loop import audits, models
@@ -143,10 +143,7 @@ def dots(db: Connection, pool: Pool, drawn: Map, labelled: int) -> list[Dot]:
 
 def picks(db: Connection, drawn: Map, batch_id: str) -> list[Pick]:
     """The best-ranked items of a batch."""
-    same_item = (items.c.pool_id == batch_items.c.pool_id) & (items.c.row == batch_items.c.row)
-    query = select(items.c.row, items.c.id, batch_items.c.rank).select_from(
-        batch_items.join(items, same_item)
-    )
+    query = select(items.c.row, items.c.id, batch_items.c.rank).select_from(leases.WITH_ITEMS)
     which = batch_items.c.batch_id == batch_id, batch_items.c.rank <= PICKED
     found = db.execute(query.where(*which)).all()
     placed = _placed(drawn, [item.row for item in found])

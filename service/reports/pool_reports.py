@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from sqlalchemy import Connection, Row, func, select
 
@@ -12,22 +11,18 @@ from schemas.pools import Pool as PoolReply
 from service.access.keys import Caller
 from service.catalog import classes, leases
 from service.catalog.pool import Pool
+from service.catalog.votes import visible_labels
 from service.catalog.voting import OPEN
 from service.loop import audits, models
 from service.store.paging import page
 from service.store.tables import annotators, labels, pools, votes, workspaces
 
 
-def _visible_labels(pool: Pool) -> tuple[Any, ...]:
-    # The sum keeps SQLite on the covering index, which a plain bound on `row` would lure it away from.
-    return labels.c.pool_id == pool.id, labels.c.row + 0 < pool.row_count
-
-
 def counts(db: Connection, pool: Pool) -> Counts:
     by_state = select(labels.c.state, func.count(), func.count().filter(labels.c.disagreement >= OPEN))
     found = {
         state: rest
-        for state, *rest in db.execute(by_state.where(*_visible_labels(pool)).group_by(labels.c.state))
+        for state, *rest in db.execute(by_state.where(visible_labels(pool)).group_by(labels.c.state))
     }
     (labelled, disputed), (skipped, _) = found.get("labelled", (0, 0)), found.get("skipped", (0, 0))
     auto = int((audits.automatic(db, pool).codes >= 0).sum())
@@ -45,7 +40,7 @@ def counts(db: Connection, pool: Pool) -> Counts:
 
 def class_counts(db: Connection, pool: Pool) -> list[ClassCount]:
     total, names = Counter[int](), classes.Names(db, pool)
-    query = select(labels.c.label, func.count()).where(*_visible_labels(pool), labels.c.state == "labelled")
+    query = select(labels.c.label, func.count()).where(visible_labels(pool), labels.c.state == "labelled")
     for stored, count in db.execute(query.group_by(labels.c.label)):
         total.update(dict.fromkeys(pool.task.classes_in(names.current(stored)), count))
     described = classes.descriptions(db, pool)

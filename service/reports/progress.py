@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Row
 from schemas.audits import RISK, AutoLabelRun, Automatic, HistoryPoint, Progress, State
 from schemas.base import Paging
 from schemas.pools import Counts
+from service.base.wording import listed
 from service.catalog.pool import Pool
 from service.loop import audits, models, settling, verdicts
 from service.reports import run_reports
@@ -92,11 +93,7 @@ def _advise(
     if run.advice and counts.labelled < _STALE * (run.labels_before + run.audit_size):
         return state, run.advice
     if run.standing and counts.auto > counts.unlabelled and not run.split:
-        held = (
-            f" Some are held back because they may be {run_reports.listed(run.held_for)}."
-            if run.held_for
-            else ""
-        )
+        held = f" Some are held back because they may be {listed(run.held_for, 3)}." if run.held_for else ""
         return state, f"Label the remaining {counts.unlabelled:,} in batches.{held}"
     return state, advice
 

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, Row
 
 from schemas.audits import RISK, AutoLabelRun
 from schemas.base import Page, Paging
+from service.base.wording import listed
 from service.catalog import classes
 from service.catalog.pool import Pool
 from service.loop import audits, verdicts
@@ -14,11 +15,6 @@ from service.store import tables
 from service.store.paging import page
 
 _QUALITY = tables.audits.c.quality
-
-
-def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(map(repr, names[:3])) + more
 
 
 def _advice(run: AutoLabelRun) -> str | None:
@@ -42,7 +38,7 @@ def _advice(run: AutoLabelRun) -> str | None:
         )
     if run.cause == "class":
         return (
-            f"The audit showed {promise}, but not that the model can tell {listed(run.held_for) or 'each class'} "
+            f"The audit showed {promise}, but not that the model can tell {listed(run.held_for, 3) or 'each class'} "
             "from the rest, so too much of that might be labelled otherwise: label more batches before the next "
             "audit, ask for a larger one, or raise class_loss."
         )

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from schemas import kinds
 from schemas.batches import BatchSummary
+from service.base.wording import listed
 from service.catalog import classes, sought
 from service.catalog.pool import LockedPool
 from service.catalog.predictions import Guess, Predictions
@@ -40,7 +41,7 @@ def _options(wanted: kinds.Select, snapshot: Snapshot) -> tuple[dict[str, Any], 
     notes = []
     if class_id is None and names.of:
         notes.append(
-            f"{wanted.options['class']!r} is not yet among the pool's classes ({sought.listed(names)})."
+            f"{wanted.options['class']!r} is not yet among the pool's classes ({listed(names.of.values())})."
         )
     labelled = {snapshot.class_ids[number]: number for number in snapshot.labels.classes.tolist()}
     return {"class_": labelled.get(class_id or -1, -1)}, notes

@@ -15,9 +15,10 @@ from schemas.names import is_image_name, items_among, member_name
 from schemas.problem import Refusal
 from schemas.settings import settings, within_limit
 from service.base.chunks import Chunk
+from service.base.wording import quoted
 from service.tasks.spelling import Known
 from workers.readers.folders import folder_labels
-from workers.readers.table import Target, batched, listed, quoted
+from workers.readers.table import Target, batched, listed
 from workers.readers.text_files import checked_encoding, decoded
 
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800

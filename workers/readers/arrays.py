@@ -14,10 +14,11 @@ from schemas.files import FileOptions, ItemFileOptions
 from schemas.problem import Refusal
 from schemas.settings import within_limit
 from service.base.chunks import Chunk
+from service.base.wording import quoted
 from workers.readers.archive import checked_members
 from workers.readers.names import named, usual
 from workers.readers.npy import Array, open_array
-from workers.readers.table import CHUNK_BYTES, Rows, Table, Target, listed, quoted, rows_per_chunk
+from workers.readers.table import CHUNK_BYTES, Rows, Table, Target, listed, rows_per_chunk
 from workers.readers.votes import VoteReader
 
 if TYPE_CHECKING:

@@ -1,8 +1,9 @@
 """A list of classes, with their descriptions, from the rows of a table."""
 
 from schemas.problem import Refusal
+from service.base.wording import quoted
 from workers.readers.names import column_called
-from workers.readers.table import Table, listed, quoted, words
+from workers.readers.table import Table, listed, words
 
 NAMES = ("name", "class", "label", "category", "intent")
 

@@ -13,8 +13,9 @@ from schemas.files import FileOptions
 from schemas.problem import Refusal
 from service.base.markup import realigned
 from service.base.tags import TAG, untagged
+from service.base.wording import quoted
 from workers.readers.records import Record, table_of
-from workers.readers.table import Table, Target, key, quoted
+from workers.readers.table import Table, Target, key
 from workers.readers.text_files import lines_of, open_text, report_on
 
 _SUFFIXES = (".conll", ".conll03", ".iob", ".iob2", ".bio", ".bioes", ".bilou", ".bmes")

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from service.base.wording import quoted
 from workers.readers.numbers import Notation, gaps, is_typed_number, matches
-from workers.readers.table import Column, Rows, quoted, strings
+from workers.readers.table import Column, Rows, strings
 
 _DAY_FIRST = r"^\s*((1[3-9]|[23]\d)[/-]\d\d?[/-]\d\d(\d\d)?|\d\d?\.\d\d?\.\d{4})(\s|$)"
 _MONTH_FIRST = r"^\s*\d\d?[/-](1[3-9]|[23]\d)[/-]\d\d(\d\d)?(\s|$)"

@@ -19,6 +19,7 @@ import pyarrow.csv
 from schemas.files import FileOptions
 from schemas.problem import Refusal
 from schemas.settings import settings, within_limit
+from service.base.wording import quoted
 from workers.readers.grid import (
     HEAD_ROWS,
     Header,
@@ -30,7 +31,7 @@ from workers.readers.grid import (
     without_total,
 )
 from workers.readers.names import expected
-from workers.readers.table import CHUNK_BYTES, Rows, Table, Target, key, may_hold, quoted, rows_per_chunk
+from workers.readers.table import CHUNK_BYTES, Rows, Table, Target, key, may_hold, rows_per_chunk
 from workers.readers.text_files import bytes_read, lines_of, open_text, report_on
 
 _DELIMITERS = {"tab": "\t", ";": ";", "|": "|", ",": ",", "space": " "}

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from schemas.problem import Refusal
-from workers.readers.table import listed, quoted
+from service.base.wording import quoted
+from workers.readers.table import listed
 
 _SPLIT = re.compile(r"(train|test|val|dev|eval|pred|holdout)(ing|id|idation)?(set|data)?")
 _CONTAINER = re.compile(r"(image|img|photo|picture|pic|file|text|doc|sample|set|dataset|split)s?|data|raw")

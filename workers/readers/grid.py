@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from schemas.files import FileOptions
 from schemas.problem import Refusal
 from schemas.settings import within_limit
+from service.base.wording import quoted
 from workers.readers.names import LIKELY_LABELS, USUAL_NAMES, asked_for, expected
 from workers.readers.numbers import GAPS
-from workers.readers.table import Rows, is_full, key, listed, quoted, strings
+from workers.readers.table import Rows, is_full, key, listed, strings
 
 HEAD_ROWS = 100
 _NOT_FEATURES = 16

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from schemas.files import ItemFileOptions
+from service.base.wording import quoted
 from workers.readers.archive import Images
 from workers.readers.derived import adding
-from workers.readers.roles import Plan
-from workers.readers.table import Rows, Table, Target, batched, filled, quoted, values, words
+from workers.readers.roles import ColumnPlan
+from workers.readers.table import Rows, Table, Target, batched, filled, values, words
 
 
 def _image(cell: Any) -> Any:
@@ -19,7 +20,7 @@ def _image(cell: Any) -> Any:
 @dataclass(frozen=True)
 class ImageColumn:
     name: str
-    plan: Plan
+    plan: ColumnPlan
     options: ItemFileOptions
     sent: Images | None
 

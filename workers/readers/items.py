@@ -23,7 +23,7 @@ from workers.readers.images import ImageColumn, with_images
 from workers.readers.names import no_telling
 from workers.readers.numbers import read_numbers
 from workers.readers.predictions import PredictionColumns
-from workers.readers.roles import FEATURES, Plan, plan_columns
+from workers.readers.roles import FEATURES, ColumnPlan, plan_columns
 from workers.readers.survey import not_a
 from workers.readers.table import Column, Rows, Table, Target, listed, spell, strings, values
 from workers.readers.vectors import read_vectors
@@ -98,7 +98,7 @@ def _unseen(ids: list[str], seen: set[str]) -> list[int]:
     return firsts
 
 
-def _content(rows: Rows, table: Table, plan: Plan, reader: VoteReader, gaps: Counter[str]) -> Chunk:
+def _content(rows: Rows, table: Table, plan: ColumnPlan, reader: VoteReader, gaps: Counter[str]) -> Chunk:
     by_role = reader.column
     views = {
         role.removeprefix("view:"): read_vectors(rows, name, rows.columns[name])
@@ -144,7 +144,7 @@ def _named_views(rows: Rows, name: str) -> dict[str, np.ndarray]:
     return {view: read_vectors(rows, f"{name}.{view}", part) for view, part in parts.items()}
 
 
-def _numbers(rows: Rows, name: str, plan: Plan) -> np.ndarray:
+def _numbers(rows: Rows, name: str, plan: ColumnPlan) -> np.ndarray:
     role = plan.roles[name]
     numbers, strays = (read_dates if role == "date" else read_numbers)(rows, name, plan.notation)
     if len(strays):
@@ -152,7 +152,7 @@ def _numbers(rows: Rows, name: str, plan: Plan) -> np.ndarray:
     return numbers
 
 
-def _matrix(numbers: dict[str, np.ndarray], plan: Plan, gaps: Counter[str]) -> np.ndarray:
+def _matrix(numbers: dict[str, np.ndarray], plan: ColumnPlan, gaps: Counter[str]) -> np.ndarray:
     by_column = np.stack(list(numbers.values()))
     missing = np.isnan(by_column)
     for column, (name, mean), where, count in zip(
@@ -164,7 +164,7 @@ def _matrix(numbers: dict[str, np.ndarray], plan: Plan, gaps: Counter[str]) -> n
     return np.ascontiguousarray(by_column.T)
 
 
-def _cells(rows: Rows, name: str, plan: Plan, gaps: Counter[str]) -> pa.Array:
+def _cells(rows: Rows, name: str, plan: ColumnPlan, gaps: Counter[str]) -> pa.Array:
     if plan.roles[name] == "prose":
         return strings(rows.columns[name]).fill_null("")
     if plan.roles[name] == "category":
@@ -215,7 +215,7 @@ def _as_json(cell: Any) -> Any:
     return spell(cell)
 
 
-def _notes(plan: Plan, gaps: Counter[str]) -> list[str]:
+def _notes(plan: ColumnPlan, gaps: Counter[str]) -> list[str]:
     notes = []
     if gaps := +gaps:
         notes.append(f"Empty numeric cells are imputed: {gaps.total():,} in {listed(list(gaps))}.")

@@ -4,6 +4,7 @@ import re
 
 from schemas.files import FileOptions
 from schemas.problem import Refusal
+from service.base.wording import quoted
 from workers.readers import spans, tools
 from workers.readers.names import (
     FILE_NAMES,
@@ -15,7 +16,7 @@ from workers.readers.names import (
     no_telling,
     usual,
 )
-from workers.readers.table import Rows, Table, Target, filled, key, quoted, words
+from workers.readers.table import Rows, Table, Target, filled, key, words
 
 _ASIDE = re.compile("suggest|predict|score|confidence|comment|note")
 _KEYED = re.compile(r"[ _-](?i:id)$|[a-z]I[dD]$")

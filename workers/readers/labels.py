@@ -15,11 +15,12 @@ from schemas.files import FileOptions
 from schemas.problem import Refusal
 from service.base.chunks import Label, Marked
 from service.base.spreadsheet import may_be_rewritten, meanings, unguard
+from service.base.wording import quoted
 from service.tasks.cells import as_list
 from service.tasks.forms import class_names
 from service.tasks.spelling import Known, look
 from workers.readers.spans import SpanColumn, refuse_in
-from workers.readers.table import Column, Rows, Table, Target, filled, listed, quoted, spell, values
+from workers.readers.table import Column, Rows, Table, Target, filled, listed, spell, values
 
 _WHOLE = re.compile(r"-?\d+\.0")
 _NAN = ("nan", "NaN", "<NA>")

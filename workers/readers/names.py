@@ -7,7 +7,8 @@ from typing import Any
 from schemas.base import names_in_line
 from schemas.files import FileOptions
 from schemas.problem import Refusal
-from workers.readers.table import Rows, Table, key, listed, quoted
+from service.base.wording import quoted
+from workers.readers.table import Rows, Table, key, listed
 
 # Within a role, an earlier group wins, and two columns of one group leave no telling.
 USUAL = {

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from schemas.problem import Refusal
-from workers.readers.table import CHUNK_BYTES, quoted
+from service.base.wording import quoted
+from workers.readers.table import CHUNK_BYTES
 
 _LONGEST_HEADER = 10_000
 

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from workers.readers.table import Column, Rows, quoted, strings
+from service.base.wording import quoted
+from workers.readers.table import Column, Rows, strings
 
 GAPS = ["", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "unknown", "<na>", "\\n"]
 GAPS += ["?", "-", "--", "–", "—", ".", "#n/a", "#div/0!", "#value!", "#num!", "#ref!"]

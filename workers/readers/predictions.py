@@ -11,6 +11,7 @@ import numpy as np
 from schemas.files import FileOptions, PredictionFileOptions
 from schemas.problem import Refusal
 from service.base.chunks import Answer, Marked, Predicted, Shown, Vote
+from service.base.wording import quoted
 from service.tasks.spelling import Known
 from workers.readers import spans
 from workers.readers.label_roles import id_role, settle_origin
@@ -26,7 +27,7 @@ from workers.readers.names import (
     usual,
 )
 from workers.readers.numbers import Notation, decimal_mark, read_numbers
-from workers.readers.table import Rows, Table, Target, key, quoted, spell, values, words
+from workers.readers.table import Rows, Table, Target, key, spell, values, words
 from workers.readers.votes import VoteReader
 
 

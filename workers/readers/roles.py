@@ -7,6 +7,7 @@ from typing import Any
 from schemas.files import ItemFileOptions
 from schemas.names import is_image_name
 from schemas.problem import Refusal
+from service.base.wording import quoted
 from workers.readers.dates import is_day_first
 from workers.readers.grid import is_number
 from workers.readers.label_roles import vote_roles
@@ -14,7 +15,7 @@ from workers.readers.names import FILE_NAMES, LIKELY_LABELS, given_roles, named,
 from workers.readers.numbers import Notation, decimal_mark
 from workers.readers.spans import BESIDE
 from workers.readers.survey import survey
-from workers.readers.table import Column, Rows, Table, Target, key, listed, quoted, spell
+from workers.readers.table import Column, Rows, Table, Target, key, listed, spell
 
 FEATURES = ("number", "date", "category", "prose")
 _KEPT = {"id", "label", "prediction", "confidence"}
@@ -24,7 +25,7 @@ _VECTOR = re.compile(r"\s*(array\()?\[\s*(np\.\w+\()?[+-]?[\d.]+([eE][+-]?\d+)?\
 
 
 @dataclass(frozen=True)
-class Plan:
+class ColumnPlan:
     roles: dict[str, str]
     """By column."""
     notation: Notation
@@ -41,7 +42,7 @@ def _is_content(role: str) -> bool:
     return role in ("text", "image", "views") or role.startswith("view:")
 
 
-def plan_columns(table: Table, head: Rows, options: ItemFileOptions, target: Target) -> Plan:
+def plan_columns(table: Table, head: Rows, options: ItemFileOptions, target: Target) -> ColumnPlan:
     notes, like = table.notes, target.like
     roles = {named(table, name, "ignore_columns"): "ignored" for name in options.ignore_columns}
     roles |= given_roles(table, options, "text", "image", "prediction", "confidence")
@@ -62,7 +63,7 @@ def plan_columns(table: Table, head: Rows, options: ItemFileOptions, target: Tar
         notes.append(f"Left out, since earlier files had predictions in them: {listed(unclaimed)}.")
     free = [name for name in table.names if name not in roles]
     if target.task.marks_text:
-        return Plan(roles | _text_alone(table, head, roles, options), Notation(".", None, ()), {}, {})
+        return ColumnPlan(roles | _text_alone(table, head, roles, options), Notation(".", None, ()), {}, {})
     if not spelling:
         roles |= _content(
             [name for name in free if name not in chosen + categories], head, roles, bool(chosen)
@@ -111,7 +112,7 @@ def plan_columns(table: Table, head: Rows, options: ItemFileOptions, target: Tar
         fill = {name: evidence[name].mean for name, role in roles.items() if role == "number"}
     else:
         fill = {}
-    return Plan(roles, notation, fill, spelling)
+    return ColumnPlan(roles, notation, fill, spelling)
 
 
 def _text_alone(table: Table, head: Rows, roles: dict[str, str], options: ItemFileOptions) -> dict[str, str]:

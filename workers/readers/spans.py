@@ -12,25 +12,14 @@ from service.base.chunks import Label, Marked
 from service.base.markup import realigned
 from service.base.spreadsheet import unguard
 from service.base.tags import untagged
+from service.base.wording import quoted
 from service.tasks.cells import as_list
 from service.tasks.forms import has_spans
 from service.tasks.span_cells import is_markup, spans_in
 from service.tasks.spelling import Known, look
 from workers.readers.derived import adding
 from workers.readers.names import USUAL_NAMES, column_called, no_telling, usual
-from workers.readers.table import (
-    Column,
-    Rows,
-    Table,
-    Target,
-    filled,
-    key,
-    quoted,
-    spell,
-    strings,
-    values,
-    words,
-)
+from workers.readers.table import Column, Rows, Table, Target, filled, key, spell, strings, values, words
 
 NAMES = ("label", "labels", "spans", "entities", "ents", "annotations", "ner")
 """Of a column of spans."""

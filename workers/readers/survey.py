@@ -7,9 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.problem import Refusal
+from service.base.wording import quoted
 from workers.readers.dates import read_dates
 from workers.readers.numbers import Notation, gaps, read_numbers
-from workers.readers.table import Rows, Table, quoted, strings
+from workers.readers.table import Rows, Table, strings
 
 _FEW = 20
 """A column with no more values than this can be learnt from as categories."""

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.problem import Refusal
+from service.base import wording
+from service.base.wording import quoted
 from service.tasks import Task
 
 CHUNK_ROWS = 10_000
@@ -129,14 +131,8 @@ def key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", plain.strip().casefold())
 
 
-def quoted(value: Any) -> str:
-    text = str(value)
-    return f'"{text[:60]}…"' if len(text) > 60 else f'"{text}"'
-
-
 def listed(names: Sequence[str], most: int = 20) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + more
+    return wording.listed(names, most, quoted)
 
 
 def spell(value: Any) -> str | None:

@@ -11,7 +11,8 @@ from typing import Any, TextIO
 import chardet
 
 from schemas.problem import Refusal
-from workers.readers.table import CHUNK_BYTES, Target, quoted
+from service.base.wording import quoted
+from workers.readers.table import CHUNK_BYTES, Target
 
 _SAMPLE = 2**16
 _GUESSED = "was guessed to be"

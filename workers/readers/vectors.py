@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from schemas.settings import within_limit
+from service.base.wording import quoted
 from workers.readers.numbers import PLAIN, matches
-from workers.readers.table import Column, Rows, quoted, strings
+from workers.readers.table import Column, Rows, strings
 
 
 def read_vectors(rows: Rows, name: str, column: Column) -> np.ndarray:

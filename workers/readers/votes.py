@@ -15,11 +15,12 @@ from schemas.items import EARLIEST, LATEST, NewVote
 from schemas.problem import explain
 from service.base.chunks import Label, Marked, Vote
 from service.base.spreadsheet import unguard
+from service.base.wording import quoted
 from service.loop.labels import as_vote
 from service.tasks.forms import essence
 from workers.readers.dates import iso_seconds
 from workers.readers.labels import label_column
-from workers.readers.table import Rows, Table, Target, may_hold, quoted, strings, values, words
+from workers.readers.table import Rows, Table, Target, may_hold, strings, values, words
 
 _YES = {"true", "yes", "y", "1", "x", "skip", "skipped"}
 _NO = {"false", "no", "n", "0", ""}

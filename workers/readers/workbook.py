@@ -15,10 +15,11 @@ from zipfile import ZipFile
 
 from schemas.files import FileOptions
 from schemas.problem import Refusal
+from service.base.wording import quoted
 from workers.readers.archive import checked_members
 from workers.readers.grid import HEAD_ROWS, extent, find_header, grid_batches, without_total
 from workers.readers.names import column_called, expected
-from workers.readers.table import Rows, Table, key, listed, quoted, spell
+from workers.readers.table import Rows, Table, key, listed, spell
 
 _MEMORY, _MEMORY_A_BYTE, _MOST_MEMORY = 256 * 2**20, 200, 4 * 2**30
 """What a workbook may take: so much, and so much more for each byte of the file, up to the last."""

@@ -10,10 +10,10 @@ from werkzeug.utils import cached_property
 
 from service.base.chunks import Label
 from service.connectors.base import (
-    Answer,
     Changes,
     Json,
     Question,
+    ToolAnswer,
     ToolPrediction,
     ToolTask,
     mark_of,
@@ -71,7 +71,7 @@ class Reader(Api):
         found = re.match(rf"https?://[^?#]+?/(?={served})", image)
         return f"{self.url}/{image[found.end() :]}" if found else image
 
-    def _answers(self, task: Json, content: str | None) -> list[Answer]:
+    def _answers(self, task: Json, content: str | None) -> list[ToolAnswer]:
         annotations, answers = sorted(task.get("annotations", ()), key=lambda one: one["id"]), []
         marked = mark_of(content) if self.question.task.marks_text and annotations else None
         for user, one in zip(annotators_of(annotations), annotations, strict=True):
@@ -79,7 +79,7 @@ class Reader(Api):
             label = self._label(one["result"] or (), task) if is_given else None
             at = datetime.fromisoformat(one["updated_at"]).timestamp()
             answers.append(
-                Answer(user, label, at, label is not None and bool(one.get("ground_truth")), marked)
+                ToolAnswer(user, label, at, label is not None and bool(one.get("ground_truth")), marked)
             )
         return answers
 

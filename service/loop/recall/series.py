@@ -35,7 +35,7 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ToRead:
     """What the claim still takes, if none of it turns out positive."""
 
     doubtful: np.ndarray
@@ -110,10 +110,10 @@ class Standing:
             most = min(most, unread - rest + bound.most_hidden([one for _, one in samples[: last + 1]], rest))
         return most
 
-    def plan(self, target: float) -> Plan:
+    def plan(self, target: float) -> ToRead:
         answers, stake = self.answers, bound.too_many(self.answers.found, target)
         if self.most_missed() < stake:
-            return Plan(np.empty(0, np.int64), 0, stake)
+            return ToRead(np.empty(0, np.int64), 0, stake)
         rest = self.rest()
         doubtful = answers.unread & ~rest
         hopeless = doubtful & answers.skipped & (self.series.offers >= _OFFERS)
@@ -122,7 +122,7 @@ class Standing:
         hoped = replace(self, answers=replace(answers, negative=answers.negative | doubtful)).samples()
         draws = bound.to_draw([sample for _, sample in hoped], int(np.count_nonzero(rest)), stake)
         rows = np.flatnonzero(doubtful)
-        return Plan(rows[np.argsort(self.series.offers[rows], kind="stable")], draws, stake)
+        return ToRead(rows[np.argsort(self.series.offers[rows], kind="stable")], draws, stake)
 
     def to_continue(self, target: float) -> Self:
         """This, or a new series once reading what has arrived would alone cost more than beginning again."""

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from service.catalog.voting import Ballot, standing
-from service.connectors.base import Answer, origin
+from service.connectors.base import ToolAnswer, origin
 from service.connectors.mirror import differences, latest
 
 NAMES = SimpleNamespace(label=lambda stored: stored)
 answers = st.builds(
-    Answer, st.sampled_from("abc"), st.sampled_from(["x", "y", None]), st.integers(0, 5).map(float)
+    ToolAnswer, st.sampled_from("abc"), st.sampled_from(["x", "y", None]), st.integers(0, 5).map(float)
 )
 
 
@@ -35,8 +35,13 @@ def test_votes_follow_any_history_of_answers_even_when_its_clock_goes_back(state
 
 
 def test_skipping_a_review_keeps_the_earlier_label():
-    assert {one.label for one in latest([Answer("a", "x", 1), Answer("a", None, 2)]).values()} == {"x", None}
-    assert [one.label for one in latest([Answer("a", None, 1), Answer("a", "x", 2)]).values()] == ["x"]
+    assert {one.label for one in latest([ToolAnswer("a", "x", 1), ToolAnswer("a", None, 2)]).values()} == {
+        "x",
+        None,
+    }
+    assert [one.label for one in latest([ToolAnswer("a", None, 1), ToolAnswer("a", "x", 2)]).values()] == [
+        "x"
+    ]
 
 
 @pytest.mark.parametrize(
