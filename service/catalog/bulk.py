@@ -10,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from service.catalog.pool import Pool
 from service.store.database import is_sqlite, read
-from service.store.tables import items
+from service.store.tables import items, labels
 
 STEP = 20_000
 
@@ -28,6 +28,18 @@ def gather(
         order = rows.argsort()
         rows, cells = rows[order], [[column[at] for at in order.tolist()] for column in cells]
     return rows, cells
+
+
+def with_items(db: Connection, pool: Pool) -> np.ndarray:
+    """A mask of the rows that hold an item. An image that an upload left out has left a gap, and no tombstone."""
+    held = np.ones(pool.row_count, bool)
+    if pool.item_count < pool.row_count:
+        deleted = select(labels.c.row).where(labels.c.pool_id == pool.id, labels.c.state == "deleted")
+        held[list(db.scalars(deleted))] = False
+    if np.count_nonzero(held) > pool.item_count:
+        held[:] = False
+        held[gather(db, pool, items, range(pool.row_count))[0]] = True
+    return held
 
 
 def _hashes(ids: Sequence[str]) -> np.ndarray:

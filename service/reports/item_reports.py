@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, and_, or_, select
 from schemas.base import Page
 from schemas.items import Item, ItemDetail, ItemFilter, VoteRecord
 from schemas.problem import Refusal
-from service.catalog import classes, content
+from service.catalog import bulk, classes, content
 from service.catalog.items import find
 from service.catalog.pool import Pool
 from service.catalog.predictions import Predictions
@@ -89,7 +89,7 @@ def _chosen(db: Connection, pool: Pool, wanted: ItemFilter) -> np.ndarray:
         if wanted.state == "auto":
             return codes >= 0
         chosen[list(db.scalars(voted.where(labels.c.state != "unlabelled")))] = True
-        return ~chosen & (codes < 0)
+        return bulk.with_items(db, pool) & ~chosen & (codes < 0)
     names = classes.Names(db, pool)
     class_id = next((c for c, name in names.of.items() if name == classes.tidy(wanted.label)), None)
     if class_id is None:

@@ -11,7 +11,7 @@ from schemas import kinds
 from schemas.problem import Refusal
 from schemas.recall import NewRecallCheck
 from schemas.settings import within_limit
-from service.catalog import classes, sought
+from service.catalog import bulk, classes, sought
 from service.catalog.pool import LockedPool, Pool
 from service.loop.recall.bound import Sample
 from service.loop.recall.series import Answers, Series, Standing
@@ -49,6 +49,8 @@ class Evidence:
     """One for each of the series' samples."""
     series: Series
     labels: Sequence[Row]
+    held: np.ndarray
+    """A mask of the rows that hold an item."""
 
     @classmethod
     def read(cls, db: Connection, pool: Pool, past: Sequence[Row]) -> Self:
@@ -63,7 +65,9 @@ class Evidence:
             c.pool_id == pool.id, c.row < pool.row_count
         )
         grown = Series(series.samples, series.class_ids, **series.arrays(pool.row_count))
-        return cls(pool, classes.Names(db, pool), checks, grown, db.execute(query).all())
+        return cls(
+            pool, classes.Names(db, pool), checks, grown, db.execute(query).all(), bulk.with_items(db, pool)
+        )
 
     @property
     def since(self) -> int:
@@ -83,7 +87,7 @@ class Evidence:
         answers = Answers(
             positive=positive,
             negative=labelled & ~positive,
-            unread=~labelled & ~mask([row for row, state, _, _ in self.labels if state == "deleted"]),
+            unread=self.held & ~labelled,
             skipped=mask([row for row, state, _, _ in self.labels if state == "skipped"]),
             replaced=mask([row for row, _, _, replaced in self.labels if replaced > since]),
         )

@@ -77,6 +77,23 @@ def test_a_broken_image_fails_the_upload_by_name_or_is_left_out(api):
     assert api.get(api.ok("GET", f"{pool}/items/red/3.png")["image"]).content == picture(3)
 
 
+def test_an_image_that_was_left_out_is_neither_listed_nor_counted_as_unread(api):
+    contents = [b"no image", b"nor this", *map(picture, range(4))]
+    items = [
+        {"id": id, "image": f"data:image/png;base64,{base64.b64encode(one).decode()}"}
+        for id, one in enumerate(contents)
+    ]
+    pool = api.new_pool(features={"image": "classic"})
+    assert api.result(f"{pool}/items", {"items": items, "skip_broken": True})["added"] == 4
+    api.ok("DELETE", f"{pool}/items/5")
+    api.ok("POST", f"{pool}/labels", {"labels": [{"id": "2", "label": "red"}]})
+    batch = api.result(f"{pool}/recall-checks", {"class": "red"})
+    [check] = api.ok("GET", f"{pool}/recall-checks")["results"]
+    assert (check["unread"], batch["size"]) == (2, len(batch["items"]))
+    page = api.ok("GET", f"{pool}/items", params={"state": "unlabelled", "limit": 2})
+    assert ([item["id"] for item in page["results"]], page["next"]) == (["3", "4"], None)
+
+
 def test_images_in_data_urls_are_learned(api):
     urls = ["data:image/png;base64," + base64.b64encode(picture(i)).decode() for i in range(20)]
     pool = api.new_pool([{"id": i, "image": url} for i, url in enumerate(urls)])
