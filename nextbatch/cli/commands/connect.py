@@ -129,7 +129,7 @@ def _connect(client: Client, wanted: Json, default_pool: str, loop: LoopOptions)
     details = tool.details
     say(
         f"Connected {details.title!r} to the pool {pool.name}, to learn {details.question!r}.",
-        MODES[details.mode],
+        MODES.get(details.mode, f"Its mode is {details.mode}."),
         f"Batches of {autopilot['batch_size']} follow whenever fewer than {autopilot['refill_below']} items are left.",
         f"These settings change, until `nextbatch disconnect {pool.name}` puts them back:",
         *(f"  {change}" for change in details.changes or ()),
