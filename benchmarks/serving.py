@@ -59,12 +59,12 @@ def answer(host: Host, pool: str, y: np.ndarray, rows: Sequence[int | str] | np.
 
 
 def settle(host: Host) -> None:
-    """Wait until no job is left."""
-    until(
-        lambda: (
-            not any(
-                queue["queued"] + queue["running"] for queue in host.api.ok("GET", "/v1/queues")["results"]
-            )
-        ),
-        1800,
-    )
+    """Wait until no job is left but a purge, which is put off for minutes. A retrain that is put off starts now."""
+
+    def idle() -> bool:
+        left = [job for status in ("queued", "running") for job in host.api.all("/v1/jobs", status=status)]
+        if [(job["kind"], job["status"]) for job in left] == [("train", "queued")]:
+            host.api.job(f"/v1/pools/{left[0]['pool']}/models")
+        return all(job["kind"] == "purge" and job["status"] == "queued" for job in left)
+
+    until(idle, 1800)
