@@ -10,7 +10,7 @@ demo: install
 	$(BIN)/nextbatch demo
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

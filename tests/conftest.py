@@ -1,4 +1,5 @@
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from functools import cache
 
@@ -8,19 +9,31 @@ from tests.support.environments import ROOT, uv
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, database
 
-WITH_OWN_SERVERS = (
-    "tests/upgrade/",
-    *(f"tests/service/{name}/" for name in ("connectors", "ops", "queue", "store")),
-)
+SHARE_SERVERS = ("tests/service/connectors/", "tests/service/ops/")
+"""Each folder's tests stay in one process, since their servers are slow to start. So do any other file's."""
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that are marked slow")
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Two halves for `-n 2 --dist loadgroup`. Dealt out at random, each process would start every server."""
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("own" if item.nodeid.startswith(WITH_OWN_SERVERS) else "shared")
-        )
+        file = item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(next(filter(file.startswith, SHARE_SERVERS), file)))
+        if (slow := item.get_closest_marker("slow")) and not config.getoption("--all"):
+            item.add_marker(pytest.mark.skip(f"slow, as they {slow.args[0]}; ARGS=--all runs them"))
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", ())
+    )
+    if reasons:
+        terminalreporter.section("skipped, and why")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:5}  {reason}")
 
 
 @pytest.fixture(scope="session")

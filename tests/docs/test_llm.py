@@ -11,9 +11,12 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from tests.service.ops.scenes import new_workspace
+from tests.support import slow
 from tests.support.environments import ROOT
 from tests.support.llm import Llm, answering
 from tests.support.servers import NEXTBATCH
+
+pytestmark = slow.MANY
 
 PAGE = (ROOT / "docs/llm.md").read_text()
 TROUBLES = {

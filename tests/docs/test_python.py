@@ -10,6 +10,7 @@ import pytest
 
 from nextbatch import Client, Pool
 from tests.service.connectors.connected import texts
+from tests.support import slow
 from tests.support.data import ids
 from tests.support.environments import ROOT, new_environment, uv
 from tests.support.servers import Api, Host, free_port, until
@@ -53,17 +54,20 @@ def exported(python, host):
     return rows
 
 
+@slow.INSTALLS
 def test_the_environment_holds_only_the_client_and_what_requests_and_pydantic_need(python):
     tree = uv("pip", "tree", "--depth", 1, "--python", python)
     assert re.findall(r"([\w-]+) v\d", tree) == ["nextbatch-client", "pydantic", "requests"]
 
 
+@slow.INSTALLS
 def test_the_loop_runs_in_ten_lines(exported):
     assert len(LOOP.splitlines()) <= 10
     assert [label for _, label, _, _ in exported] == list(TRUTH.values())
     assert sorted(source for _, _, source, _ in exported) == ["human"] * 15 + ["suggested"] * 45
 
 
+@slow.INSTALLS
 def test_a_receiver_takes_ten_more(python, host, exported):
     def listening():
         assert receiver.poll() is None
@@ -81,6 +85,7 @@ def test_a_receiver_takes_ten_more(python, host, exported):
             receiver.kill()
 
 
+@slow.INSTALLS
 def test_the_examples_of_jobs_and_errors(python, host):
     (host.folder / "more.json").write_text(json.dumps([[1, 2], [3, 4]]))
     before = "import nextbatch\npool = nextbatch.Client().create_pool('more')\n"

@@ -47,7 +47,7 @@ def database(kind):
         yield {}
         return
     if not (url := os.environ.get("TEST_POSTGRES_URL")):
-        pytest.skip("TEST_POSTGRES_URL is not set")
+        pytest.skip("need PostgreSQL: TEST_POSTGRES_URL is not set")
     url, name = make_url(url).set(drivername="postgresql+psycopg"), f"test_{secrets.token_hex(6)}"
     admin = create_engine(url, isolation_level="AUTOCOMMIT", pool_pre_ping=True)
     with admin.connect() as db:

@@ -12,12 +12,15 @@ from tests.nextbatch.cli.files import read_rows, write_rows
 from tests.service.connectors.connected import Connected
 from tests.service.connectors.fake_studio import FakeStudio
 from tests.service.ops.services import sql
+from tests.support import slow
 from tests.support.data import export, ids, label
 from tests.support.receiver import Receiver
 from tests.support.servers import Api, Host, database, until
 from tests.upgrade.reading import differences, everything
 from tests.upgrade.released import ARCHIVES, Release, run
 from tests.upgrade.scene import POINTS, TEXTS, TRUTH, Gallery, Scene, photos, table
+
+pytestmark = slow.INSTALLS
 
 SMALL = {"CONCURRENCY": 1, "API_PROCESSES": 1, "PURGE_DELAY": 0.2, "SHUTDOWN_SECONDS": 2, "FIRST_SAMPLE": 30}
 INTENDED = [

@@ -4,7 +4,10 @@ import subprocess
 
 import pytest
 
+from tests.support import slow
 from tests.support.environments import new_environment
+
+pytestmark = slow.INSTALLS
 
 SCRIPT = """
 import sys

@@ -13,6 +13,7 @@ import pytest
 
 from schemas.base import values_in
 from schemas.settings import Settings
+from tests.support import slow
 from tests.support.data import blobs, npz
 from tests.support.servers import KEY, Host
 
@@ -141,6 +142,7 @@ def test_too_large_a_batch_is_refused(api, method, path, body):
     assert_names(reply.json(), "max_batch")
 
 
+@slow.BREAKS
 @pytest.mark.parametrize(
     ("path", "start", "unit", "end"),
     [
@@ -159,12 +161,14 @@ def test_tiny_wrong_values_are_refused_within_the_cap(api, path, start, unit, en
     assert_names(api.post(path, data=start + unit * most + end).json(), "max_body_values")
 
 
+@slow.BREAKS
 def test_a_body_of_as_many_tiny_items_as_are_allowed_is_stored_within_the_cap(api):
     count = (LIMIT["max_body_values"] - 100) // values_in(unit := b'{"vector":[1],"label":"a"},')
     body = b'{"items":[' + (unit * count)[:-1] + b"]}"
     assert api.result(f"{api.new_pool()}/items", data=body)["added"] == count
 
 
+@slow.BREAKS
 def test_punctuation_in_texts_is_no_value_and_a_page_of_long_texts_ends_early(api):
     text = ('{\\"' + "{" * 97) * 10_000
     pool = api.new_pool([{"id": str(i), "vector": [i], "text": text} for i in range(20)])

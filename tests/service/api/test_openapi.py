@@ -22,15 +22,21 @@ from service.api.routing import ROUTES, json_body
 from service.app import create_app
 from tests.service.ops.scenes import furnished, image_url, parameters
 from tests.service.ops.services import sql
+from tests.support import slow
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, database, until
 
 create_app()
 EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 8))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
-schema = schemathesis.openapi.from_dict(document())
-schema.config.seed = 0
-schema.config.phases.coverage.enabled = "TEST_FUZZ_EXAMPLES" in os.environ
+
+
+@pytest.fixture
+def schema():
+    made = schemathesis.openapi.from_dict(document())
+    made.config.seed = 0
+    made.config.phases.coverage.enabled = "TEST_FUZZ_EXAMPLES" in os.environ
+    return made
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +94,9 @@ def test_each_body_has_an_example_that_is_valid(route):
     )
 
 
-@schema.parametrize()
+@slow.MANY
+@pytest.mark.timeout(1800)
+@schemathesis.pytest.from_fixture("schema").parametrize()  # subtests: as tests, all would have one id
 @settings(
     max_examples=EXAMPLES,
     derandomize=True,

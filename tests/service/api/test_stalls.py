@@ -7,7 +7,10 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
+from tests.support import slow
 from tests.support.servers import KEY, Host
+
+pytestmark = slow.BREAKS
 
 SIGNED = f"Host: here\r\nAuthorization: Bearer {KEY}\r\n"
 

@@ -32,7 +32,7 @@ def fake_studio():
 @pytest.fixture(scope="package")
 def real_studio(tmp_path_factory):
     if not (executable := os.environ.get("TEST_LABEL_STUDIO")):
-        pytest.skip("TEST_LABEL_STUDIO is not set")
+        pytest.skip("need Label Studio: TEST_LABEL_STUDIO is not set")
     made = RealStudio(executable, tmp_path_factory.mktemp("label-studio"))
     try:
         made.start()

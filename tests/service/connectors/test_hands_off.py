@@ -6,6 +6,7 @@ import subprocess
 from tests.service.connectors.connected import WORDS, Connected, new_pool, texts
 from tests.service.connectors.served import Relay
 from tests.service.connectors.studio import TOKEN, Project, config, result, suggestion
+from tests.support import slow
 from tests.support.data import ids
 from tests.support.servers import NEXTBATCH, until
 
@@ -91,6 +92,7 @@ def test_a_failed_connection_leaves_no_pool(api, host, fake_studio):
     assert api.get("/v1/pools/unborn").status_code == 404
 
 
+@slow.BREAKS
 def test_nothing_is_lost_or_doubled_when_the_tool_stops_and_our_worker_is_killed(api, host, studio):
     truth, project = texts(60), Project(studio, TOPICS)
     pool = new_pool(api, [{"id": f"own-{i}", "text": text} for i, text in enumerate(truth)])

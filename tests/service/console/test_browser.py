@@ -8,7 +8,10 @@ from werkzeug.middleware.http_proxy import ProxyMiddleware
 
 from tests.service.connectors.served import Served
 from tests.service.console.visitor import Visitor, new_key, page_of
+from tests.support import slow
 from tests.support.data import blobs, label
+
+pytestmark = slow.BROWSER
 
 expect.set_options(timeout=60_000)
 

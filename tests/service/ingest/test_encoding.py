@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.support import slow
 from tests.support.data import export, ids, label
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, until
@@ -100,6 +101,7 @@ def test_images_in_data_urls_are_learned(api):
     assert learns(api, pool, {str(i): str(i % 2) for i in range(20)})
 
 
+@slow.BREAKS
 def test_encoding_resumes_after_a_crash_and_gives_a_first_batch_from_a_sample(host):
     api, (items, truth) = host.api, texts(7500)
     pool = api.new_pool()
@@ -121,6 +123,7 @@ def test_encoding_resumes_after_a_crash_and_gives_a_first_batch_from_a_sample(ho
     assert (sorted(ids(first) + ids(rest)), learns(api, pool, truth)) == (sorted(truth), True)
 
 
+@slow.BREAKS
 def test_images_by_url_outlast_an_outage_and_a_skipped_one_can_be_tried_again(tmp_path):
     down = set(range(12))
 
@@ -146,6 +149,7 @@ def test_images_by_url_outlast_an_outage_and_a_skipped_one_can_be_tried_again(tm
         assert len(api.result(f"{pool}/batches", {"size": 12})["items"]) == 12
 
 
+@slow.BREAKS
 def test_a_model_that_cannot_be_loaded_fails_the_job_with_the_remedy(tmp_path):
     with Host(tmp_path, TEXT_MODEL=tmp_path) as host:
         pool = host.api.new_pool()

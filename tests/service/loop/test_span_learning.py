@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.support import slow
 from tests.support.servers import Host, until
 from tests.support.spans import corpus, document
 
@@ -115,6 +116,7 @@ def test_an_audit_estimates_the_spans_and_labels_whole_texts(api):
     assert len(automatic) == run["labelled"] and share_right(automatic, truth) >= run["bound"]
 
 
+@slow.MANY
 def test_learning_follows_late_encoding_deletions_merges_and_second_annotators(tmp_path):
     items, truth = corpus(120)
     with Host(tmp_path, FIRST_SAMPLE=30, PURGE_DELAY=0.1) as host:

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from tests.service.loop.test_auto_labels import judged
+from tests.support import slow
 from tests.support.data import blobs, export, ids, label
+
+pytestmark = slow.MANY
 
 SILENT = {"unanswered": "not answered", "skipped": "skipped", "removed": "deleted or replaced"}
 

@@ -12,6 +12,7 @@ from service.store import tables
 from service.store.database import write
 from tests.service.ops.scenes import furnished, png
 from tests.service.ops.services import sql
+from tests.support import slow
 from tests.support.data import export, label
 from tests.support.servers import NEXTBATCH, Api, Host, database, until
 from tests.support.store import in_process, make_pool
@@ -28,6 +29,7 @@ def succeeds(host, command, folder):
     assert done.returncode == 0, done.stderr
 
 
+@slow.CLUSTER
 def test_a_backup_of_a_busy_cluster_is_restored_to_sqlite_and_from_there_to_a_new_cluster(
     cluster, receiver, tmp_path
 ):

@@ -13,6 +13,7 @@ from werkzeug import Request, Response
 from tests.service.connectors.served import Served
 from tests.service.ops.scenes import image_url, png
 from tests.service.ops.services import Redis, drop_stale_copies
+from tests.support import slow
 from tests.support.servers import free_port
 
 
@@ -50,6 +51,7 @@ def test_the_brokers_certificate_is_checked_and_another_programs_broker_ignored(
         assert ask_broker(f"{url}?ssl_cert_reqs=required&ssl_ca_certs={certificate}").returncode == 0
 
 
+@slow.CLUSTER
 def test_options_in_the_database_url_join_ours(cluster):
     code = (
         "from service.store.database import engine;"
@@ -60,6 +62,7 @@ def test_options_in_the_database_url_join_ours(cluster):
     assert run(code, {"NEXTBATCH_DATABASE_URL": url}).stdout.split() == ["ours", "30s"]
 
 
+@slow.CLUSTER
 def test_a_hosts_idle_copies_of_blobs_are_dropped_and_fetched_again(cluster):
     host = cluster.apis[0]
     pools = [host.api.new_pool([{"id": "a", "image": image_url(shade)}]) for shade in (1, 2)]
@@ -73,6 +76,7 @@ def test_a_hosts_idle_copies_of_blobs_are_dropped_and_fetched_again(cluster):
     assert host.api.get(f"{pools[0]}/images/a").content == png(1)
 
 
+@slow.CLUSTER
 def test_blobs_are_deleted_on_a_store_without_bulk_delete_and_past_one_that_resists(cluster, tmp_path):
     def picky(request):
         if "delete" in request.args or (request.method == "DELETE" and "/1/a/" in request.path):

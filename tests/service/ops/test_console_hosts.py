@@ -6,8 +6,11 @@ from service.queue.heartbeats import SILENCE
 from tests.service.console.visitor import Visitor, page_of
 from tests.service.ops.scenes import settle
 from tests.service.ops.services import frozen
+from tests.support import slow
 from tests.support.data import blobs
 from tests.support.servers import until
+
+pytestmark = slow.CLUSTER
 
 
 def test_a_session_a_click_and_a_sheet_hold_across_hosts(cluster):

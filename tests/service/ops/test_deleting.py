@@ -11,8 +11,11 @@ import pytest
 from service.store.tables import metadata
 from tests.service.ops.scenes import image_url, new_workspace, png, settle
 from tests.service.ops.services import drop_stale_copies, sql
+from tests.support import slow
 from tests.support.data import blobs, label
 from tests.support.servers import until
+
+pytestmark = slow.BREAKS
 
 
 def on_disk(folder):

@@ -4,6 +4,9 @@ import pytest
 
 from benchmarks.faults import SETTINGS, trial
 from tests.service.ops.services import Cluster
+from tests.support import slow
+
+pytestmark = slow.BREAKS
 
 
 @pytest.mark.timeout(600)

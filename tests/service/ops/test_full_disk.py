@@ -5,8 +5,11 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from tests.support import slow
 from tests.support.data import blobs, export, label, npz
 from tests.support.servers import Host, until
+
+pytestmark = slow.BREAKS
 
 
 @pytest.fixture

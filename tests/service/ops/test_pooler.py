@@ -3,8 +3,11 @@ import shutil
 import pytest
 
 from tests.service.ops.services import Postgres, Service
+from tests.support import slow
 from tests.support.data import blobs, label
 from tests.support.servers import Host
+
+pytestmark = slow.CLUSTER
 
 PROGRAM = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
 

@@ -10,8 +10,11 @@ from werkzeug.serving import make_server
 from service.store.database import CONNECTIONS
 from tests.service.ops.scenes import image_url, logged, png, scrape, settle
 from tests.service.ops.services import connect, ended, frozen
+from tests.support import slow
 from tests.support.data import blobs, export, ids, label
 from tests.support.servers import Api, until
+
+pytestmark = slow.CLUSTER
 
 WAIT = {"Prefer": "wait=60"}
 

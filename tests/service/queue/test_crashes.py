@@ -6,6 +6,7 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.support import slow
 from tests.support.data import blobs, ids, npz
 from tests.support.servers import Host, until
 
@@ -42,6 +43,7 @@ def gone(processes):
     return not any(process.is_running() and process.status() != psutil.STATUS_ZOMBIE for process in processes)
 
 
+@slow.BREAKS
 @pytest.mark.parametrize("victim", ["the process in mid-job", "its parent"])
 def test_a_worker_killed_in_mid_job(host, receiver, victim):
     api = host.api
@@ -57,6 +59,7 @@ def test_a_worker_killed_in_mid_job(host, receiver, victim):
     assert_done_once_and_delivered(api, pool, batch, receiver)
 
 
+@slow.BREAKS
 def test_the_broker_killed(host, receiver):
     pool = hooked_pool(host.api, receiver, blobs(20)[0])
     [broker] = host.processes("-server", "broker")
@@ -85,6 +88,7 @@ def test_the_whole_server_killed_just_after_a_202(host, receiver):
     assert_done_once_and_delivered(host.api, pool, job, receiver)
 
 
+@slow.BREAKS
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_outlives_the_supervisor(host, how):
     processes = host.processes()

@@ -7,7 +7,10 @@ import pytest
 
 from tests.service.ops.scenes import image_url
 from tests.service.ops.test_backup import run, succeeds
+from tests.support import slow
 from tests.support.servers import KEY, Api, Host
+
+pytestmark = slow.BREAKS
 
 NEW, OLD = "a-new-made-up-key-of-some-length", "an-old-made-up-key-of-some-length"
 HOOK = "http://127.0.0.1:9/hook?token=made-up-token"
