@@ -45,6 +45,11 @@ _OPTIONS = {
     "mode",
     "workspace",
     "image_folder",
+    "token",
+    "project",
+    "control",
+    "dataset",
+    "question",
 }
 """Fields of the API that are options here, beside those that say how a file is read."""
 _NAME = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`(\w+)`|\b([a-z]+_[a-z_]+)\b""")

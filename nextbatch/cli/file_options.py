@@ -10,6 +10,11 @@ from nextbatch.cli.options import Json, given
 from nextbatch.schemas.names import ModelKind, TaskKind
 
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Show what is understood, and store nothing.")]
+Force = Annotated[bool, typer.Option("--force", help="Overwrite the file, whatever it holds.")]
+ImageFolder = Annotated[
+    Path | None,
+    typer.Option(help="Holds the images that a table names. Default: its own, or the current one."),
+]
 
 
 def _column(role: str) -> Any:

@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from nextbatch.cli import terminal
 from nextbatch.cli.commands import (
+    add,
     auto_label,
     backup,
     batches,
@@ -74,7 +75,7 @@ def nextbatch(
 
 app.command()(demo.demo)
 app.command()(serve.serve)
-app.command()(pools.add)
+app.command()(add.add)
 app.command("next")(batches.next_batch)
 app.command()(labels.label)
 app.command()(status.status)

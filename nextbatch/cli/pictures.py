@@ -55,11 +55,14 @@ def _figure(item: BatchItem, address: str) -> str:
 
 def save(pool: Pool, items: Sequence[BatchItem], sheet: Path) -> tuple[Sequence[BatchItem], Path | None]:
     """The items with their images' paths from the sheet, and the page. Each sheet gets a new folder."""
+    from nextbatch.client.uploads import OUR_MARK
+
     if not any(item.image for item in items):
         return items, None
     (parent := sheet.with_name(f"{sheet.stem}-images")).mkdir(exist_ok=True)
     folder = parent / Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=parent)).name
     folder.chmod(parent.stat().st_mode)
+    (folder / OUR_MARK).touch()
     saved, figures = [], []
     with progress("Fetching images") as report:
         for item in items:

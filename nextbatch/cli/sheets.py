@@ -14,13 +14,12 @@ import typer
 
 from nextbatch.cli import pictures
 from nextbatch.cli.failures import ExitCode, Failure
-from nextbatch.cli.terminal import note, percent, say, shortened, table
-from nextbatch.client import writing, written
+from nextbatch.cli.terminal import command, note, percent, say, shortened, spelt, table
+from nextbatch.client import records, writing
 from service.base.sheet_rows import CONTENT, rows_of, runners_up
 
 if TYPE_CHECKING:
     from nextbatch import Pool
-    from nextbatch.schemas.base import AnyLabel, Span
     from nextbatch.schemas.batches import BatchItem
 
 
@@ -42,40 +41,26 @@ def check(sheet: Sheet, pool: str) -> None:
             ExitCode.USAGE,
         )
     writing.require_writable(path)
-    if not path.exists() or not path.stat().st_size:
+    if not records.holds_anything(path):
         return
-    if not written.is_spent(path):
-        pool = written.record_of(path).get("pool", pool)
+    if (record := records.of(path)) and record.export:
+        raise Failure(f"{path} is an export. Choose another --out.")
+    if not (record and record.is_spent(path)):
+        send = command("label", record.pool if record else pool, path)
         raise Failure(
-            f"{path} exists and may hold labels. Send them with `nextbatch label {pool} {path}`, "
-            "remove the file, or choose another --out."
+            f"{path} exists and may hold labels. Send them with `{send}`, remove the file, or choose another --out."
         )
 
 
 def _make_way(path: Path) -> None:
     """A filled sheet is kept even once it has been sent: it may hold remarks, or rows that are still to do."""
-    record = written.record_of(path)
-    if not path.exists() or not path.stat().st_size:
+    if not (records.holds_anything(path) and (record := records.of(path))):
         return
-    if not written.is_untouched(path):
-        note(f"The sheet that you sent is now {written.set_aside(path, 'sent')}.")
-    elif record["batch"]:
-        note(
-            f"Replaced a blank sheet. If its items are still leased, free them with `nextbatch release "
-            f"{record['pool']} {record['batch']}`."
-        )
-
-
-def spelt(label: AnyLabel, text: str | None = None) -> str:
-    def part(one: str | Span) -> str:
-        if isinstance(one, str):
-            return one
-        start, end = one["start"], one["end"]
-        return f"[{text[start:end] if text else f'{start}:{end}'}]({one['label']})"
-
-    if isinstance(label, str) or not label:
-        return str(label)
-    return ("|" if isinstance(label[0], str) else " ").join(map(part, label))
+    if not record.is_untouched(path):
+        note(f"The sheet that you sent is now {records.set_aside(path, 'sent')}.")
+    elif record.batch:
+        release = command("release", record.pool, record.batch)
+        note(f"Replaced a blank sheet. If its items are still leased, free them with `{release}`.")
 
 
 def _write_table(sheet: Sheet, path: Path, items: Sequence[BatchItem]) -> None:
@@ -98,19 +83,19 @@ def _write_lines(path: Path, items: Sequence[BatchItem]) -> None:
 
 def _write(sheet: Sheet, path: Path, pool: Pool, items: Sequence[BatchItem], batch: str | None) -> None:
     items, page = pictures.save(pool, items, path)
+    info = pool.info()
     check(sheet, pool.name)
     _make_way(path)
     if is_lines := path.suffix.lower() == ".jsonl":
         _write_lines(path, items)
     else:
         _write_table(sheet, path, items)
-    record = {"pool": pool.name, "batch": batch, "written": written.digest(path)}
     # The server checks texts and data against the items. A sheet with neither is only as good as its ids.
-    if any(item.text is None and not isinstance(item.data, dict) for item in items):
-        record["created"] = pool.info().created_at.isoformat()
-    written.remember(path, record)
-    say(f"Fill in the label column of {path}, then run: nextbatch label {pool.name} {path}")
-    if not is_lines and pool.info().task == "spans":
+    bare = any(item.text is None and not isinstance(item.data, dict) for item in items)
+    created = info.created_at.isoformat() if bare else None
+    records.remember(path, records.Record(pool.name, records.digest(path), batch=batch, created=created))
+    say(f"Fill in the label column of {path}, then run: {command('label', pool.name, path)}")
+    if not is_lines and info.task == "spans":
         say(
             "Copy in the suggestion or the text, with each span in brackets: to [Rome](LOC). For none, write []."
         )

@@ -2,14 +2,18 @@
 
 import json
 import re
+import shlex
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nextbatch.client.watcher import Report, Watcher
+
+if TYPE_CHECKING:
+    from nextbatch.schemas.base import AnyLabel, Span
 
 as_json = ContextVar("as_json", default=False)
 """While set, stdout is kept for the command's JSON."""
@@ -57,11 +61,34 @@ def percent(share: float | None) -> str:
     return "" if share is None else f"{share:.1%}"
 
 
+def spelt(label: "AnyLabel", text: str | None = None) -> str:
+    """A span shows its words where `text` holds them, and else its offsets."""
+
+    def part(one: "str | Span") -> str:
+        if isinstance(one, str):
+            return one
+        start, end = one["start"], one["end"]
+        return f"[{text[start:end] if text and end <= len(text) else f'{start}:{end}'}]({one['label']})"
+
+    if isinstance(label, str) or not label:
+        return str(label)
+    return ("|" if isinstance(label[0], str) else " ").join(map(part, label))
+
+
+def command(*words: object) -> str:
+    """A command line that can be pasted into a shell, whatever a path in it holds."""
+    return shlex.join(["nextbatch", *map(str, words)])
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else f"{value:,}" if type(value) is int else plain(str(value))
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Never cut to the terminal's width, so that ids can be copied. Columns that are empty are left out."""
     from rich.cells import cell_len
 
-    cells = [["" if cell is None else plain(str(cell)) for cell in row] for row in (header, *rows)]
+    cells = [list(map(_cell, row)) for row in (header, *rows)]
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(map(cell_len, column)) for column in columns]
     for row in zip(*columns, strict=True):

@@ -9,25 +9,26 @@ import base64
 import hashlib
 import json
 import threading
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from nextbatch.client.connection import Connection
 from nextbatch.client.discovery import state_folder
 from nextbatch.client.errors import Conflict, Error, Invalid, NotFound
 from nextbatch.client.llm import Completion, Declined, Endpoint, Json
-from nextbatch.client.prompts import LONGEST_EXAMPLE, Answer, Prompt, content_of
+from nextbatch.client.prompts import Answer, ClassPrompt, Prompt, content_of
 from nextbatch.client.span_prompts import SpanPrompt
 from nextbatch.client.watcher import Report
 from nextbatch.schemas.items import Item
+from nextbatch.schemas.names import TaskKind
 
 if TYPE_CHECKING:
     from nextbatch.client.pool import Pool
 
+PROMPTS: dict[TaskKind, type[Prompt]] = {"classification": ClassPrompt, "spans": SpanPrompt}
 SMALLEST_ROUND, LARGEST_ROUND = 50, 1000
 USELESS = 10
 """Replies in a row without a class, after which no more are paid for."""
@@ -47,15 +48,6 @@ class Asked:
     completion_tokens: int = 0
 
 
-def _examples(pool: Pool, most: int) -> list[Item]:
-    """Of people's undisputed labels, with the classes taking turns."""
-    by_label: dict[str, list[Item]] = defaultdict(list)
-    for item in islice(pool.labels(), 1000 if most else 0):
-        if not (item.dispute or item.image) and content_of(item, LONGEST_EXAMPLE):
-            by_label[repr(item.label)].append(item)
-    return list(islice(filter(None, chain(*zip_longest(*by_label.values()))), most))
-
-
 class Asking:
     def __init__(
         self,
@@ -68,9 +60,7 @@ class Asking:
     ) -> None:
         self._http, self._pool, self._endpoint, self.asked = http, pool, endpoint, Asked(source)
         info, self._most_examples = pool.info(), examples
-        self._prompt = (SpanPrompt if info.task == "spans" else Prompt)(
-            {}, info.multi_label, instructions, []
-        )
+        self._prompt = PROMPTS[info.task]({}, info.multi_label, instructions)
         self._follow_classes()
         # Without the server's address, which may change while the pool stays.
         whose = json.dumps([info.workspace, pool.name, info.created_at.isoformat(), source])
@@ -82,13 +72,13 @@ class Asking:
 
     def _follow_classes(self) -> None:
         pool, prompt = self._pool, self._prompt
-        classes = {one.name: one.description for one in pool.classes()}
-        if len(classes) < (1 if prompt.multi_label or isinstance(prompt, SpanPrompt) else 2):
+        before, prompt.classes = prompt.classes, {one.name: one.description for one in pool.classes()}
+        if not prompt.offers_a_choice():
             raise Conflict(
                 f"An LLM needs classes to choose from. List those of {pool.name}.", "too_few_classes"
             )
-        if classes != prompt.classes:
-            prompt.classes, prompt.examples = classes, _examples(pool, self._most_examples)
+        if prompt.classes != before and self._most_examples:
+            prompt.take_examples(islice(pool.labels(), 1000), self._most_examples)
 
     def _hand_in(self) -> None:
         """Without answers whose class has gone meanwhile, which would bring it back."""
@@ -97,7 +87,7 @@ class Asking:
         for line in self._journal.read_bytes().splitlines():
             with suppress(ValueError):  # a line that was cut short
                 one = json.loads(line)
-                if one["label"] is None or self._prompt.known(one["label"]) is not None:
+                if one["label"] is None or self._prompt.stands(one["label"]):
                     answers[one["id"]] = one
         if answers:
             self._pool.add_predictions(answers.values(), source=self.asked.source, skip_unknown=True)
@@ -152,7 +142,8 @@ class Asking:
 
     def _standing(self, due: int) -> str:
         tokens = self.asked.prompt_tokens + self.asked.completion_tokens
-        return f"Asked about {self.asked.calls:,} of {due:,} items, for {tokens:,} tokens"
+        cost = f", for {tokens:,} tokens" if tokens else ""  # not every endpoint counts them
+        return f"Asked about {self.asked.calls:,} of {due:,} items{cost}"
 
     def _round(self, ids: list[str], parallel: int, due: int, report: Report) -> None:
         def show() -> None:

@@ -23,14 +23,15 @@ DOING = {
     "batch": "Picking a batch",
     "search": "Searching",
     "train": "Training",
+    "recall": "Drawing a sample",
     "audit": "Drawing an audit",
     "certify": "Judging the audit",
 }
 
 
-def wait(http: Connection, job: Job, timeout: float | None = None) -> Job:
-    """The job once it has ended, in whatever way."""
-    what, began = DOING.get(job.kind, "Working"), time.monotonic()
+def wait(http: Connection, job: Job, timeout: float | None = None, began: float = 0) -> Job:
+    """The job once it has ended, in whatever way. `timeout` counts from the time `began`."""
+    what = DOING.get(job.kind, "Working")
     with http.watcher.progress(what) as report:
         while job.status in UNFINISHED:
             asked = time.monotonic()
@@ -38,7 +39,7 @@ def wait(http: Connection, job: Job, timeout: float | None = None) -> Job:
             prefer = {"Prefer": f"wait={min(left, 1):.3f}"}
             job = http.call("GET", route("jobs", job.id), Job, headers=prefer)
             stage = f"waiting for {job.waiting_for}" if job.waiting_for else job.stage
-            report(job.progress or None, f"{what} ({stage})" if stage else what)
+            report(job.progress or None, f"{what} ({stage})" if stage and stage != what.lower() else what)
             if job.status in UNFINISHED:
                 if not left:
                     detail = f"The job {job.id} is still {job.status} after {timeout:g} s."
@@ -52,20 +53,25 @@ class Started(Generic[R]):
     """A job that the server has accepted."""
 
     def __init__(
-        self, http: Connection, job: Job, finish: Callable[[Any], R] = lambda result: result
+        self, http: Connection, job: Job, finish: Callable[[Any], "R | Job"] = lambda result: result
     ) -> None:
+        """`finish` makes the call's result of the job's, or starts one more job, whose result is the call's."""
         self._http, self._finish = http, finish
         self.job = job
         """As it was last seen."""
 
     def result(self, timeout: float | None = None) -> R:
         """Wait for the job. Raises its problem if it failed, and `StillRunning` after `timeout` seconds."""
-        job = self.job = wait(self._http, self.job, timeout)
-        if job.status == "cancelled":
-            raise Cancelled(f"The job {job.id} was cancelled.", "cancelled", job=job)
-        if job.status == "failed" and job.error:
-            raise error_of(job.error, job)
-        return self._finish(job.result)
+        began = time.monotonic()
+        while True:
+            job = self.job = wait(self._http, self.job, timeout, began)
+            if job.status == "cancelled":
+                raise Cancelled(f"The job {job.id} was cancelled.", "cancelled", job=job)
+            if job.status == "failed" and job.error:
+                raise error_of(job.error, job)
+            if not isinstance(outcome := self._finish(job.result), Job):
+                return outcome
+            self.job, self._finish = outcome, lambda result: result
 
     def result_or_cancel(self) -> R:
         """As `result`, but Ctrl-C stops the job too. A retrain goes on, since others may have joined it."""

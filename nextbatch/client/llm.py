@@ -10,13 +10,12 @@ from typing import Any, NamedTuple
 import requests
 from pydantic import BaseModel, Field, ValidationError
 
-from nextbatch.client.connection import BROKEN, retry_after, session_for
+from nextbatch.client.connection import BROKEN, FIRST_PATIENCE, retry_after, session_for
 from nextbatch.client.errors import BadArgument, Cancelled, Error, Invalid, Unauthorized, Unavailable
 
 Json = dict[str, Any]
 PATIENCE = 600
 """Seconds for which one call is tried again while the endpoint is busy or, once it has answered, away."""
-FIRST_PATIENCE = 3
 _PASSING = (408, 409, 429)
 _ABOUT_THE_ITEM = ("context", "content_filter", "content_policy")
 """Found in the error's code or type, where the request's other parts are not at fault."""

@@ -1,19 +1,17 @@
 """The calls on one pool."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
-from nextbatch.client import exports, overwriting, sending, writing, written
+from nextbatch.client import exports, sending
 from nextbatch.client.asking import Asked, Asking
 from nextbatch.client.batches import with_content
 from nextbatch.client.connection import Connection, given, route
-from nextbatch.client.errors import BadArgument
 from nextbatch.client.jobs import UNFINISHED, Started, job_call
 from nextbatch.client.llm import Endpoint
 from nextbatch.schemas.audits import AutoLabelRun, Progress
@@ -21,7 +19,7 @@ from nextbatch.schemas.batches import Batch, BatchStatus, BatchSummary
 from nextbatch.schemas.destinations import Destination, DestinationWithSecret, EventType, Mode
 from nextbatch.schemas.items import ExportedItem, Item, ItemDetail, LabelsStored
 from nextbatch.schemas.jobs import Job, JobStatus
-from nextbatch.schemas.names import EXPORT_FORMATS, ExportFormat, ExportPart, LabelSource, ModelKind, Strategy
+from nextbatch.schemas.names import ExportFormat, ExportPart, LabelSource, ModelKind, Strategy
 from nextbatch.schemas.pools import Annotator, Autopilot, ClassCount, FeatureChoice, Model
 from nextbatch.schemas.pools import Pool as PoolInfo
 from nextbatch.schemas.predictions import Source
@@ -62,16 +60,18 @@ class Pool:
     def _post(self, step: str, **fields: Any) -> Job:
         return self._http.call("POST", self._path(step), Job, body=given(**fields))
 
+    def _draw(self, step: str, **fields: Any) -> Started[Batch]:
+        return Started(self._http, self._post(step, **fields), partial(with_content, self._http))
+
     def info(self) -> PoolInfo:
         """Its counts, views, classes, settings and current model."""
         return self._http.get(self._path(), PoolInfo)
 
     def update(self, **changes: Unpack[PoolChanges]) -> PoolInfo:
         """Change what is named. `classes=None` opens the classes, and `autopilot=None` turns autopilot off."""
-        body = {
-            name: sending.listed(value) if name == "classes" else value for name, value in changes.items()
-        }
-        return self._http.call("PATCH", self._path(), PoolInfo, body=body)
+        if "classes" in changes:
+            changes["classes"] = sending.listed(changes["classes"])
+        return self._http.call("PATCH", self._path(), PoolInfo, body=changes)
 
     def delete(self) -> None:
         """Delete the pool, with all its items, labels and destinations."""
@@ -95,9 +95,8 @@ class Pool:
         `options` are those of a file, such as `replace=True` or `text_column="body"`; `dry_run=True` stores nothing.
         `image_folder` holds the images that a table names, if they are not beside it or in the current folder.
         """
-        return sending.send_items(
-            self._http, self._path("items"), items, ids, labels, given(**options), image_folder
-        )
+        options = given(image_folder=image_folder, **options)
+        return sending.send_items(self._http, self._path("items"), items, ids, labels, options)
 
     def items(
         self,
@@ -135,14 +134,7 @@ class Pool:
         `annotator` is for the votes that name none. `options` are those of a file, or `dry_run=True`.
         """
         options = given(annotator=annotator, **options)
-        path = Path(labels).expanduser() if isinstance(labels, str | PathLike) else None
-        sent = written.digest(path) if path and written.record_of(path) and path.is_file() else None
-        answer = sending.send_labels(self._http, self._path("labels"), labels, options)
-        if isinstance(answer, Job):
-            answer = Started[LabelsStored](self._http, answer).result_or_cancel()
-        if path and sent and answer.stored + answer.unchanged and not options.get("dry_run"):
-            written.remember(path, written.record_of(path) | {"sent": sent})
-        return answer
+        return sending.send_labels(self._http, self._path("labels"), labels, options)
 
     def skip(self, ids: Id | Iterable[Id], *, annotator: Id | None = None) -> LabelsStored:
         """Keep items out of batches and training."""
@@ -175,9 +167,8 @@ class Pool:
 
     def describe_class(self, name: str, description: str | None) -> PoolInfo:
         """Say what belongs in a class. In a pool of texts the model learns from it, and `ask` tells the LLM."""
-        return self._http.call(
-            "PATCH", self._path("classes", name), PoolInfo, body={"description": description}
-        )
+        body = {"description": description}
+        return self._http.call("PATCH", self._path("classes", name), PoolInfo, body=body)
 
     # Predictions and suggestions
 
@@ -190,9 +181,7 @@ class Pool:
         `options` are `replace`, `skip_unknown`, `dry_run` and those of a file, whose name is the default `source`.
         """
         options = given(source=source, **options)
-        return Started(
-            self._http, sending.send_predictions(self._http, self._path("predictions"), predictions, options)
-        )
+        return sending.send_predictions(self._http, self._path("predictions"), predictions, options)
 
     def sources(self) -> Iterator[Source]:
         """The sources of predictions, with their estimated accuracy as of the last retrain."""
@@ -224,22 +213,18 @@ class Pool:
 
         `key` is by default OPENAI_API_KEY. `rate` is in calls a minute, and `extra` holds more fields for each.
         """
-        key, fields = (
-            os.environ.get("OPENAI_API_KEY") if key is None else key,
-            {"model": model, **(extra or {})},
-        )
+        key = os.environ.get("OPENAI_API_KEY") if key is None else key
+        fields = {"model": model, **(extra or {})}
         with closing(Endpoint(endpoint, key, fields, rate, self._http.watcher.note)) as llm:
-            return Asking(self._http, self, llm, source or model, instructions, examples).run(
-                budget, parallel
-            )
+            asking = Asking(self._http, self, llm, source or model, instructions, examples)
+            return asking.run(budget, parallel)
 
     @job_call
     def suggest(
         self, items: sending.Items, *, ids: Iterable[Any] | None = None, **options: Any
     ) -> Started[Suggestions]:
         """The model's labels for items in any form that `add` takes, in their order. The pool does not change."""
-        folder, path = options.pop("image_folder", None), self._path("suggestions")
-        return sending.send_items(self._http, path, items, ids, None, given(**options), folder)
+        return sending.send_items(self._http, self._path("suggestions"), items, ids, None, given(**options))
 
     # Batches
 
@@ -255,16 +240,8 @@ class Pool:
         annotator: str | None = None,
     ) -> Started[Batch]:
         """Pick the items to label next, and lease them for `expires_in` seconds. An exhausted pool gives none."""
-        job = self._post(
-            "batches",
-            size=size,
-            strategy=strategy,
-            seed=seed,
-            options=options,
-            expires_in=expires_in,
-            annotator=annotator,
-        )
-        return Started(self._http, job, partial(with_content, self._http))
+        picking = {"strategy": strategy, "seed": seed, "options": options, "annotator": annotator}
+        return self._draw("batches", size=size, expires_in=expires_in, **picking)
 
     def batches(self, status: BatchStatus | None = None) -> Iterator[BatchSummary]:
         """Newest first."""
@@ -288,8 +265,7 @@ class Pool:
         expires_in: float | None = None,
     ) -> Started[Batch]:
         """Draw the next sample that tests how much of the class has been found. It is empty once the target is met."""
-        job = self._post("recall-checks", **{"class": name}, target=target, size=size, expires_in=expires_in)
-        return Started(self._http, job, partial(with_content, self._http))
+        return self._draw("recall-checks", **{"class": name}, target=target, size=size, expires_in=expires_in)
 
     def recall_checks(self) -> Iterator[RecallCheck]:
         """What the check of each class proves, by the labels as they are now."""
@@ -323,17 +299,8 @@ class Pool:
         expires_in: float | None = None,
     ) -> Started[Batch]:
         """Draw an audit batch. Its last label sets off the auto-labelling."""
-        job = self._post(
-            "auto-labels",
-            precision=precision,
-            accuracy=accuracy,
-            class_loss=class_loss,
-            scope=scope,
-            audit_size=audit_size,
-            seed=seed,
-            expires_in=expires_in,
-        )
-        return Started(self._http, job, partial(with_content, self._http))
+        promise = {"precision": precision, "accuracy": accuracy, "class_loss": class_loss, "scope": scope}
+        return self._draw("auto-labels", **promise, audit_size=audit_size, seed=seed, expires_in=expires_in)
 
     def auto_label_runs(self) -> Iterator[AutoLabelRun]:
         """Newest first."""
@@ -345,9 +312,8 @@ class Pool:
     def second_opinions(self, run: str, *, expires_in: float | None = None) -> Batch:
         """A blind batch on an audit's doubtful and missing answers. Its last label sets off a new verdict."""
         path = self._path("auto-labels", run, "second-opinions")
-        return with_content(
-            self._http, self._http.call("POST", path, Batch, body=given(expires_in=expires_in))
-        )
+        batch = self._http.call("POST", path, Batch, body=given(expires_in=expires_in))
+        return with_content(self._http, batch)
 
     def undo_auto_labels(self, run: str) -> None:
         """Take back a run's automatic labels. People's labels stay."""
@@ -370,13 +336,7 @@ class Pool:
         """Every item's label, or those from a `source`, in the order added. With `wait`, it does `catch_up` first."""
         if wait:
             self.catch_up(model)
-        with ExitStack() as stack:
-            file = stack.enter_context(tempfile.TemporaryFile())
-            exports.download(
-                self._http, self._path("export"), exports.query(model, include, source), file, None
-            )
-            stack.pop_all()
-        return exports.rows_of(file)
+        return exports.rows(self._http, self, exports.query(model, include, source))
 
     def export_to(
         self,
@@ -396,18 +356,14 @@ class Pool:
         corrections have not been sent, or any other file, raises Conflict.
         """
         if not callable(target):
-            writing.require_writable(target := Path(target).expanduser())
-            if not (format := format or EXPORT_FORMATS.get(target.suffix.lower())):
-                raise BadArgument(f"End the name in one of {', '.join(EXPORT_FORMATS)}, or give `format`.")
-            if not force:
-                overwriting.check(target)
+            format = exports.check(target := Path(target).expanduser(), format, force)
         if wait:
             self.catch_up(model)
-        path, query = self._path("export"), exports.query(model, include, source) | {"format": format}
+        query = exports.query(model, include, source) | {"format": format}
         if callable(target):
-            exports.stream(self._http, path, query, target)
+            exports.stream(self._http, self, query, target)
             return None
-        return exports.save(self._http, self, path, query, Path(target), force)
+        return exports.save(self._http, self, query, Path(target), force)
 
     # Destinations and jobs
 

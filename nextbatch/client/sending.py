@@ -4,13 +4,14 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import BaseModel, RootModel
 
-from nextbatch.client import arrays, frames, local_images, uploads
+from nextbatch.client import arrays, frames, local_images, records, uploads
 from nextbatch.client.connection import Connection, encoded, given
 from nextbatch.client.errors import BadArgument
 from nextbatch.client.jobs import Started
@@ -72,12 +73,11 @@ def _send_file(
         if not (stored.file and stored.file.image_paths):
             return stored
         named = Path(image_folder).expanduser() if image_folder else None
-        folders = filter(None, (named, source.folder, Path.cwd()))
+        folders = filter(None, (named, source.path and source.path.parent, Path.cwd()))
         both = local_images.with_images(
             source, stored.file.image_paths, folders, bool(options.get("skip_broken"))
         )
-        job = uploads.send(http, path, both, {**options, "table": source.name})
-        return Started[Any](http, job).result_or_cancel()
+        return uploads.send(http, path, both, {**options, "table": source.name})
 
     return Started(http, uploads.send(http, path, source, {**options, "list_images": True}), finish)
 
@@ -114,14 +114,9 @@ def _by_id(labels: Any, what: str) -> list[dict[str, Any]]:
 
 
 def send_items(
-    http: Connection,
-    path: str,
-    items: Any,
-    ids: Any,
-    labels: Any,
-    options: Mapping[str, Any],
-    image_folder: str | PathLike[str] | None,
+    http: Connection, path: str, items: Any, ids: Any, labels: Any, options: dict[str, Any]
 ) -> Started[Any]:
+    image_folder = options.pop("image_folder", None)
     if ids is None and labels is None:
         items = frames.of_column(items)
     views = isinstance(items, Mapping) and items and all(map(arrays.is_array, items.values()))
@@ -139,23 +134,39 @@ def send_items(
     return Started(http, _as_rows(http, path, "items", rows, options, NewItems))
 
 
-def send_labels(http: Connection, path: str, labels: Any, options: Mapping[str, Any]) -> Job | LabelsStored:
+def _send_label_file(http: Connection, path: str, source: Source, options: Mapping[str, Any]) -> LabelsStored:
+    """A sheet or an export of ours is noted as sent, so that the next may take its place."""
+    file = source.path
+    record = records.of(file) if file else None
+    if file and record:
+        record = replace(record, sent=records.digest(file))  # now, as it may be edited during the job
+    answer = Started[LabelsStored](http, uploads.send(http, path, source, options)).result_or_cancel()
+    if file and record and answer.stored + answer.unchanged and not options.get("dry_run"):
+        records.remember(file, record)
+    return answer
+
+
+def send_labels(http: Connection, path: str, labels: Any, options: Mapping[str, Any]) -> LabelsStored:
     if source := _as_file(http, labels, options):
-        return uploads.send(http, path, source, options)
+        return _send_label_file(http, path, source, options)
     for name in options.keys() - {"annotator", "dry_run"}:
         raise BadArgument(f"{name}: only a file or a frame is read with it.", field=name)
-    votes = _by_id(labels, "votes")
     whose = given(annotator=options.get("annotator"))
-    body = {"labels": [whose | vote for vote in votes]} | given(dry_run=options.get("dry_run"))
-    return http.call("POST", path, RootModel[LabelsStored | Job], body=body).root
+    votes = [vote | whose if vote.get("annotator") is None else vote for vote in _by_id(labels, "votes")]
+    body = given(labels=votes, dry_run=options.get("dry_run"))
+    answer = http.call("POST", path, RootModel[LabelsStored | Job], body=body).root
+    return Started[LabelsStored](http, answer).result_or_cancel() if isinstance(answer, Job) else answer
 
 
-def send_predictions(http: Connection, path: str, predictions: Any, options: Mapping[str, Any]) -> Job:
+def send_predictions(
+    http: Connection, path: str, predictions: Any, options: Mapping[str, Any]
+) -> Started[Any]:
     if "source" not in options and not isinstance(predictions, str | PathLike):
         raise BadArgument("source: name who made them.", field="source")
     if source := _as_file(http, predictions, options):
-        return uploads.send(http, path, source, options)
-    return _as_rows(http, path, "predictions", _by_id(predictions, "predictions"), options, NewPredictions)
+        return Started(http, uploads.send(http, path, source, options))
+    rows = _by_id(predictions, "predictions")
+    return Started(http, _as_rows(http, path, "predictions", rows, options, NewPredictions))
 
 
 def listed(classes: Any) -> Any:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from nextbatch.client.llm import Json
-from nextbatch.client.prompts import LONGEST_EXAMPLE, Prompt, content_of
+from nextbatch.client.prompts import LONGEST_EXAMPLE, Prompt, content_of, object_schema
 from nextbatch.schemas.base import AnyLabel, Span
 from nextbatch.schemas.items import Item
 
@@ -27,15 +27,14 @@ def located(phrases: list[tuple[str, str]], text: str) -> list[Span]:
 
 
 class SpanPrompt(Prompt):
+    def offers_a_choice(self) -> bool:
+        return bool(self.classes)
+
+    def stands(self, label: Any) -> bool:
+        return all(span["label"] in self.classes for span in label)
+
     def _label_schema(self, name: Json) -> Json:
-        fields = {"text": {"type": "string"}, "class": name}
-        phrase = {
-            "type": "object",
-            "properties": fields,
-            "required": list(fields),
-            "additionalProperties": False,
-        }
-        return {"type": "array", "items": phrase}
+        return {"type": "array", "items": object_schema({"text": {"type": "string"}, "class": name})}
 
     def _wording(self) -> tuple[str, str]:
         return "You find the phrases in a text that belong to some classes.", (
@@ -53,16 +52,10 @@ class SpanPrompt(Prompt):
         spans = (one for one in example.label or () if isinstance(one, dict))
         return [{"text": text[one["start"] : one["end"]], "class": one["label"]} for one in spans]
 
-    def known(self, label: Any) -> AnyLabel | None:
-        """Of spans that have been located."""
-        return label if all(span["label"] in self.classes for span in label) else None
-
     def _label(self, said: Any, item: Item) -> AnyLabel | None:
         if not isinstance(said, list) or not all(isinstance(one, dict) for one in said):
             return None
-        pairs = [(one.get("text"), Prompt.known(self, one.get("class"))) for one in said]
-        phrases = [
-            (phrase, name) for phrase, name in pairs if isinstance(phrase, str) and isinstance(name, str)
-        ]
+        pairs = [(one.get("text"), self._class(one.get("class"))) for one in said]
+        phrases = [(phrase, name) for phrase, name in pairs if isinstance(phrase, str) and name]
         spans = located(phrases, item.text or "")
         return spans if len(phrases) == len(said) and (spans or not said) else None

@@ -2,21 +2,24 @@
 
 import io
 import os
-import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, ZipInfo
 
-from urllib3.fields import format_multipart_header_param as parameter
+from urllib3 import encode_multipart_formdata
 
 from nextbatch.client.connection import Connection
+from nextbatch.client.discovery import DATA_DIR
 from nextbatch.client.errors import BadArgument, Invalid
 from nextbatch.schemas.jobs import Job
 from nextbatch.schemas.names import items_among
 
 BLOCK = 2**20
+NOT_ITEMS = ("__MACOSX", DATA_DIR.name, "api-key")
+OUR_MARK = ".nextbatch"
+"""Lies in a folder of copies that the command made."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,8 @@ class Source:
     size: int
     exact: bool = True
     """Whether `size` is the number of bytes, or only near it."""
-    folder: Path | None = None
-    """Where a file lies."""
+    path: Path | None = None
+    """If it is a file on disk."""
 
 
 def blocks_of(path: Path) -> Iterator[bytes]:
@@ -39,12 +42,19 @@ def blocks_of(path: Path) -> Iterator[bytes]:
             yield block
 
 
+def _is_left_out(path: Path) -> bool:
+    """Hidden files and Nextbatch's own: `add POOL .` must not make items of the server's key or a sheet's images."""
+    if path.name.startswith(".") or path.name in NOT_ITEMS:
+        return True
+    return path.is_dir() and any((path / name).exists() for name in (OUR_MARK, "nextbatch.db"))
+
+
 def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Follows links, as data sets are often made of them, but not round in a circle."""
     if (real := folder.resolve()) in above:
         return
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith(".") and path.name != "__MACOSX":
+        if not _is_left_out(path):
             yield from _files_in(path, above | {real}) if path.is_dir() else [path]
 
 
@@ -99,27 +109,25 @@ def source_of(path: Path, note: Callable[[str], None]) -> Source:
     size = path.stat().st_size
     if not path.is_file():
         raise BadArgument(f"{path} can be read only once. Save it as a file first.")
-    return Source(path.name, lambda: blocks_of(path), size, folder=path.parent)
+    return Source(path.name, lambda: blocks_of(path), size, path=path)
 
 
 def _field(value: Any) -> str:
     """The server reads a list of names as a line of CSV."""
     if isinstance(value, list | tuple):
-        return ",".join('"' + str(name).replace('"', '""') + '"' for name in value)
-    return str(value)
+        value = ",".join('"' + str(name).replace('"', '""') + '"' for name in value)
+    return str(value).encode(errors="replace").decode()
 
 
 class _Form:
     """A multipart body that `requests` streams, from the start on each try."""
 
     def __init__(self, source: Source, fields: Mapping[str, Any], report: Callable[[float], None]) -> None:
-        self.source, self.report, self.boundary = source, report, secrets.token_hex(16)
-        part = f"--{self.boundary}\r\nContent-Disposition: form-data; "
-        head = "".join(
-            f"{part}{parameter('name', name)}\r\n\r\n{_field(value)}\r\n" for name, value in fields.items()
-        )
-        head += f'{part}name="file"; {parameter("filename", source.name)}\r\n\r\n'
-        self.head, self.tail = head.encode(errors="replace"), f"\r\n--{self.boundary}--\r\n".encode()
+        self.source, self.report = source, report
+        parts = [(name, _field(value)) for name, value in fields.items()]
+        empty, self.content_type = encode_multipart_formdata([*parts, ("file", (_field(source.name), b""))])
+        content = empty.rindex(b"\r\n--")  # where the file's belongs, before the last boundary
+        self.head, self.tail = empty[:content], empty[content:]
         self.len = len(self.head) + source.size + len(self.tail) if source.exact else 0
         """`requests` sends this as Content-Length, or chunks if it is 0."""
 
@@ -147,5 +155,4 @@ def send(http: Connection, path: str, source: Source, fields: Mapping[str, Any])
     """Upload, and give the job that reads the file."""
     with http.watcher.progress(sending := f"Sending {source.name}") as report:
         form = _Form(source, fields, lambda share: report(share, sending))
-        content_type = f"multipart/form-data; boundary={form.boundary}"
-        return http.call("POST", path, Job, data=form, headers={"Content-Type": content_type})
+        return http.call("POST", path, Job, data=form, headers={"Content-Type": form.content_type})

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from nextbatch.schemas.batches import Batch
 
 Run = Annotated[str | None, typer.Argument(metavar="RUN", help="Default: the newest run with a verdict.")]
-app = typer.Typer(no_args_is_help=True, help="Let the model label the rest, at an audited precision.")
+app = typer.Typer(no_args_is_help=True, help="Let the model label the rest, after an audit.")
 
 
 def _estimate(found: Estimate | None) -> str:
@@ -44,6 +44,10 @@ def show(run: AutoLabelRun) -> None:
         )
         if run.standing:
             say(f"Proven: the {run.standing:,} that stand have a precision of at least {_bound(run)}.")
+        if run.target == "accuracy":
+            say(
+                f"The promise of {run.promise:.1%} is about the whole export, once people have labelled the rest."
+            )
         if run.held_for:
             say(f"Held back: {counted(run.held_back or 0, 'item')}, to protect {', '.join(run.held_for)}.")
         if run.advice:
@@ -59,8 +63,8 @@ def show(run: AutoLabelRun) -> None:
                 say(f"Estimated: its spans' {'F1' if name == 'f1' else name} is {_estimate(found)}.")
     elif run.accuracy:
         say(f"Estimated: the model's accuracy on all the candidates is {_estimate(run.accuracy)}.")
-    if run.advice and "second opinions" in run.advice:
-        say(f"To ask for them: `nextbatch auto-label recheck {run.pool} --out second.csv`.")
+    if run.cause and run.unconfirmed:
+        say(f"To ask for second opinions: `nextbatch auto-label recheck {run.pool} --out second.csv`.")
 
 
 def show_all(runs: Sequence[AutoLabelRun]) -> None:
@@ -160,7 +164,7 @@ def recheck(
 @app.command("show")
 @remote
 def show_run(client: Client, pool: PoolName, run: Run = None) -> AutoLabelRun:
-    """Show a run's verdict, its estimates by class and the commonest confusions."""
+    """Show a run's verdict. Its estimates by class and the commonest confusions follow."""
     show(found := _chosen(client, pool, run))
     if found.classes:
         say("")

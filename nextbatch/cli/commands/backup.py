@@ -49,7 +49,7 @@ def _copy(folder: Path, data_dir: Path, *, restoring: bool) -> Json:
 
 @reporting
 def backup(folder: Folder, data_dir: DataDir = DATA_DIR) -> Json:
-    """Copy the database and the blobs into a new folder, while the server runs."""
+    """Copy the database and the blobs into a new folder. The server may keep running."""
     return _copy(folder, data_dir, restoring=False)
 
 

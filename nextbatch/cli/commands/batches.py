@@ -41,11 +41,23 @@ def seconds(hours: float | None) -> float | None:
     return hours and hours * HOUR
 
 
+def _why_none(client: Client, batch: Batch) -> str:
+    if batch.items:
+        return f"Nothing is left to label in {batch.id}, which is {batch.status}."
+    sentences, pool = ["Nothing is left to label.", *batch.notes], client.pool(batch.pool)
+    if held := next(pool.batches("open"), None):
+        sentences.append(
+            f"Open batches hold {counted(pool.info().counts.leased, 'item')}: get the newest again with "
+            f"`nextbatch next {pool.name} --batch {held.id}`."
+        )
+    return " ".join(sentences)
+
+
 def hand_out(client: Client, batch: Batch, sheet: Sheet) -> Batch:
     """Show a batch or write its sheet."""
     waiting = [item for item in batch.items if item.leased]
     if not waiting:
-        raise Failure(" ".join(["Nothing is left to label.", *batch.notes]), ExitCode.NOTHING_LEFT)
+        raise Failure(_why_none(client, batch), ExitCode.NOTHING_LEFT)
     note(*batch.notes)
     say(f"Batch {batch.id}: {counted(len(waiting), 'item')}, picked by {batch.strategy}.")
     try:
@@ -173,7 +185,7 @@ def autopilot(
     ] = None,
     off: Annotated[bool, typer.Option("--off", help="Stop issuing batches.")] = False,
 ) -> PoolInfo:
-    """Issue batches to the pool's destinations without being asked."""
+    """Keep sending batches to the pool's destinations."""
     wanted = given(batch_size=size, refill_below=refill_below)
     wanted |= {} if budget is None else {"budget": budget or None}
     if off and (wanted or picking != StrategyOptions()):

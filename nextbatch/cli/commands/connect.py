@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from nextbatch.cli.commands.pools import create_if_new
+from nextbatch.cli.commands.add import create_if_new
 from nextbatch.cli.failures import ExitCode, Failure
 from nextbatch.cli.file_options import FeatureOptions
 from nextbatch.cli.options import Json, PoolName, given, remote
@@ -158,12 +158,14 @@ def label_studio(
     ],
     project: Annotated[int, typer.Option(help="The number in the project's URL.")],
     loop: LoopOptions,
-    control: Annotated[str | None, typer.Option(help="The <Choices> to learn, if there are several.")] = None,
+    control: Annotated[
+        str | None, typer.Option(help="The <Choices> or <Labels> to learn, if there are several.")
+    ] = None,
     id_field: Annotated[
         str | None, typer.Option(help="The data key that holds each task's item id. Default: the task's id.")
     ] = None,
 ) -> Destination:
-    """Put the most useful tasks of a Label Studio project first, and keep doing so."""
+    """Drive a Label Studio project. Its most useful tasks come first, until you disconnect."""
     body = given(
         kind="label-studio", url=url, token=token, project=project, control=control, id_field=id_field
     )
@@ -181,7 +183,7 @@ def argilla(
     question: Annotated[str | None, typer.Option(help="The label question, if there are several.")] = None,
     field: Annotated[str | None, typer.Option(help="The text or image field. Default: the first.")] = None,
 ) -> Destination:
-    """Send batches with suggestions to an Argilla dataset, and take the labels back."""
+    """Drive an Argilla dataset. It gets batches with suggestions, and its labels come back."""
     body = given(kind="argilla", url=url, token=token, dataset=dataset, question=question, field=field)
     return _connect(client, body, "argilla-" + re.sub(r"[^\w.-]+", "-", dataset)[:80], loop)
 
@@ -198,7 +200,7 @@ def disconnect(
         bool, typer.Option("--force", help="Forget the tool at once, without putting its settings back.")
     ] = False,
 ) -> Json:
-    """Disconnect a pool's annotation tool and put its settings back. The pool keeps its items and labels."""
+    """Disconnect a pool's annotation tool. Its settings are put back, and the pool keeps its items and labels."""
     tool = _tool_of(found := client.pool(pool))
     if tool is None:
         raise Failure(f"The pool {pool} is connected to no annotation tool.", ExitCode.NOT_FOUND)

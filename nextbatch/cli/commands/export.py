@@ -4,52 +4,53 @@ from __future__ import annotations
 
 import codecs
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from nextbatch.cli.failures import ExitCode, Failure
+from nextbatch.cli.file_options import Force
 from nextbatch.cli.options import Json, PoolName, remote
-from nextbatch.cli.terminal import counted, note, plain, say
-from nextbatch.client import overwriting, writing, written
-from nextbatch.client.errors import Conflict, Error
+from nextbatch.cli.terminal import command, counted, note, plain, say
+from nextbatch.client import records
+from nextbatch.client.errors import Error
 from nextbatch.schemas.names import EXPORT_FORMATS, ExportFormat, ExportPart, LabelSource, ModelKind
 
 if TYPE_CHECKING:
-    from nextbatch import Client, Pool
+    from nextbatch import Client
+    from nextbatch.schemas.pools import Counts
 
 
-def _catch_up(pool: Pool, model: ModelKind | None) -> None:
-    try:
-        pool.catch_up(model)
-    except Error as error:
-        failure = Failure.of(error, pool.name)
-        if error.code == "pool_paused":
-            raise Failure(f"{failure} Resume it, or add --no-wait.") from None
-        if error.job:
-            raise Failure(f"{failure} To export without retraining, add --no-wait.", failure.code) from None
-        raise
+def _failure(error: Error, pool: str, out: Path | None) -> Failure:
+    """With the remedies that the command has."""
+    failure = Failure.of(error, pool)
+    if error.code == "export_changed" and out and (record := records.of(out)):
+        return Failure(
+            f"{out} has been changed since it was exported. Send the corrections with "
+            f"`{command('label', record.pool, out)}`, choose another --out, or add --force."
+        )
+    if error.code == "file_exists":
+        return Failure(f"{out} exists and is not an export. Choose another --out, or add --force.")
+    if error.code == "pool_paused":
+        return Failure(f"{failure} Resume it, or add --no-wait.")
+    if error.job:
+        return Failure(f"{failure} To export without retraining, add --no-wait.", failure.code)
+    return failure
 
 
-@contextmanager
-def _naming_options(path: Path) -> Iterator[None]:
-    """Words the client's refusals to overwrite a file for the command line."""
-    try:
-        yield
-    except Conflict as error:
-        if error.code == "export_changed":
-            raise Failure(
-                f"{path} has been changed since it was exported. Send the corrections with `nextbatch label "
-                f"{written.record_of(path)['pool']} {path}`, choose another --out, or add --force."
-            ) from None
-        if error.code == "file_exists":
-            raise Failure(
-                f"{path} exists and is not an export. Choose another --out, or add --force."
-            ) from None
-        raise
+def _summary(counts: Counts, source: str | None, out: Path) -> str:
+    what = (
+        f"the items whose source is {source.replace(',', ' or ')}"
+        if source
+        else counted(counts.items, "item")
+    )
+    chosen = source.split(",") if source else get_args(LabelSource)
+    parts = [f"{counts.labelled:,} labelled by people"] if "human" in chosen else []
+    if "auto" in chosen and (counts.auto or not parts):
+        parts.append(f"{counts.auto:,} {'' if parts else 'labelled '}automatically")
+    return f"Wrote {what} to {out}{': ' if parts else ''}{', '.join(parts)}."
 
 
 def _to_terminal() -> Callable[[bytes], None]:
@@ -105,40 +106,32 @@ def export(
         bool,
         typer.Option("--no-wait", help="Use the model as it is, even if it has not seen the latest labels."),
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite the file, whatever it holds.")] = False,
+    force: Force = False,
 ) -> Json | None:
-    """Write every item's id, label, source and confidence, and what --include names."""
+    """Write every item's label. Each comes with its source and confidence, and what --include names."""
     chosen = format or (EXPORT_FORMATS.get(out.suffix.lower()) if out else "jsonl")
     if not chosen:
         raise Failure(
             f"--out: end the name in one of {', '.join(EXPORT_FORMATS)}, or give --format.", ExitCode.USAGE
         )
-    if out:
-        writing.require_writable(out)
-        if not force:
-            with _naming_options(out):
-                overwriting.check(out)
-    elif chosen == "parquet" and sys.stdout.isatty():
+    if not out and chosen == "parquet" and sys.stdout.isatty():
         raise Failure("Parquet is not for a terminal. Give --out.", ExitCode.USAGE)
-    found = client.pool(pool)
-    if not no_wait:
-        _catch_up(found, model)
+    found, target = (
+        client.pool(pool),
+        out or (_to_terminal() if sys.stdout.isatty() else sys.stdout.buffer.write),
+    )
+    wanted: Json = {"format": chosen, "include": include or (), "source": source or (), "model": model}
+    try:
+        kept = found.export_to(target, **wanted, wait=not no_wait, force=force)
+    except Error as error:
+        raise _failure(error, pool, out) from None
+    sys.stdout.flush()
     counts = (info := found.info()).counts
     if counts.unlabelled and chosen != "conll" and not info.current_model and not model:
         note("There is no model yet, so unlabelled items have no suggestion.")
-    wanted: Json = {"format": chosen, "include": include or (), "source": source or (), "model": model}
+    if kept:
+        note(f"{out} may hold corrections, and is kept as {kept}.")
     if out is None:
-        write = _to_terminal() if sys.stdout.isatty() else sys.stdout.buffer.write
-        found.export_to(write, **wanted, wait=False)
-        sys.stdout.flush()
         return None
-    with _naming_options(out):
-        if kept := found.export_to(out, **wanted, wait=False, force=force):
-            note(f"{out} may hold corrections, and is kept as {kept}.")
-    automatic = f", {counts.auto:,} automatically" if counts.auto else ""
-    source = source or ("human,auto" if chosen == "conll" else None)
-    what = f"the {source.replace(',', ' and ')} labels of " if source else ""
-    say(
-        f"Wrote {what}{counted(counts.items, 'item')} to {out}: {counts.labelled:,} labelled by people{automatic}."
-    )
+    say(_summary(counts, source or ("human,auto" if chosen == "conll" else None), out))
     return {"file": str(out), "format": chosen, "counts": counts}

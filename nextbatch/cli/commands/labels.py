@@ -14,14 +14,15 @@ from nextbatch.cli.commands import auto_label
 from nextbatch.cli.failures import ExitCode, Failure, with_options
 from nextbatch.cli.file_options import DryRun, Reading
 from nextbatch.cli.options import Json, PoolName, given, remote
-from nextbatch.cli.terminal import counted, note, say
-from nextbatch.cli.understood import show_classes, show_reading
-from nextbatch.client import written
+from nextbatch.cli.terminal import counted, say
+from nextbatch.cli.understood import show_classes, show_notes, show_reading
+from nextbatch.client import records
 from nextbatch.client.errors import NotFound
 
 if TYPE_CHECKING:
     from nextbatch import Client, Pool
     from nextbatch.schemas.items import LabelsStored
+    from nextbatch.schemas.jobs import Job
     from nextbatch.schemas.pools import Pool as PoolInfo
 
 
@@ -66,50 +67,62 @@ def _votes(pool: Pool, info: PoolInfo, pairs: list[str], separator: str | None) 
     return votes
 
 
-def _send_file(pool: Pool, info: PoolInfo, path: Path, fields: Json, force: bool) -> LabelsStored:
-    record, created = written.record_of(path), info.created_at.isoformat()
-    # Pools share ids such as 0, 1, 2, so the server would take the labels for its own.
-    is_foreign, is_older = (
-        record.get("pool", pool.name) != pool.name,
-        record.get("created", created) != created,
-    )
-    is_numbered = (is_foreign or is_older) and _exists(pool, "0")
-    if not force and is_foreign and (is_numbered or not record.get("export")):
+def _require_its_own(pool: Pool, info: PoolInfo, path: Path, record: records.Record) -> None:
+    """Pools share ids such as 0, 1, 2, so the server would take another's labels for its own."""
+    if record.pool != pool.name and (not record.export or _exists(pool, "0")):
         raise Failure(
-            f"{path} was written for the pool {record['pool']}. To send it to {pool.name}, add --force."
+            f"{path} was written for the pool {record.pool}. To send it to {pool.name}, add --force."
         )
-    if not force and is_older and is_numbered:
+    if record.created not in (None, info.created_at.isoformat()) and _exists(pool, "0"):
         raise Failure(
             f"{path} was written for an earlier pool called {pool.name}, whose ids may have stood for other items. "
             "If they are the same, add --force."
         )
-    if record.get("export"):
-        fields |= given(human_only=path.is_file() and written.is_untouched(path))
-    elif (
-        record.get("sent") and record["pool"] == pool.name
-    ):  # whoever edits a sheet that was sent sees its labels
-        fields |= {"replace": True}
+
+
+def _send_file(pool: Pool, info: PoolInfo, path: Path, fields: Json, force: bool) -> LabelsStored:
+    if record := records.of(path):
+        if not force:
+            _require_its_own(pool, info, path, record)
+        if record.export:
+            fields |= given(human_only=record.is_untouched(path))
+        elif record.sent and record.pool == pool.name:
+            fields |= {"replace": True}  # whoever edits a sheet that was sent sees its labels
     result = pool.label(path, **fields)
     if not result.stored + result.unchanged:
-        note(*map(with_options, result.notes))
+        show_notes(result)
         raise Failure(f"{path} holds no labels. Fill in its label column, and save it.")
     return result
 
 
-def _show(client: Client, before: PoolInfo, stored: int) -> None:
-    from nextbatch.schemas.audits import AutoLabelRun
-
-    pool = client.pool(before.name).info()
-    counts = pool.counts
+def _show_change(before: PoolInfo, after: PoolInfo, stored: int) -> None:
+    counts = after.counts
     labelled = f"{counts.labelled:,} of {counts.items:,} items are labelled"
     waiting = f", and {counts.leased:,} wait in open batches" if counts.leased else ""
     say(f"Stored {counted(stored, 'vote')}. {labelled}{waiting}.")
-    new = [name for name in pool.classes if name not in before.classes]
+    new = [name for name in after.classes if name not in before.classes]
     if new and before.classes:
         say(f"New classes: {', '.join(new)}")  # where a typo shows
-    for job in [] if pool.paused else client.pool(pool.name).unfinished_jobs():
-        if job.kind == "certify" and isinstance(run := client.wait(job.id), AutoLabelRun):
-            auto_label.show(run)
+    if (disputed := counts.disputed - before.counts.disputed) > 0:
+        say(
+            f"Newly disputed: {counted(disputed, 'item')}. Other annotators disagree, so the export may keep "
+            "their label until one more vote settles it."
+        )
+
+
+def _last_verdict(pool: Pool) -> Job | None:
+    return next(pool.jobs(kind="certify"), None)
+
+
+def _show_verdict(client: Client, pool: Pool, earlier: Job | None) -> None:
+    """That which the labels set off, even if it came before we looked."""
+    from nextbatch.schemas.audits import AutoLabelRun
+
+    job = _last_verdict(pool)
+    if job is None or (earlier and earlier.id == job.id and earlier.ended_at):
+        return
+    if isinstance(run := client.wait(job.id), AutoLabelRun):
+        auto_label.show(run)
 
 
 @remote
@@ -139,7 +152,7 @@ def label(
     ] = False,
     dry_run: DryRun = False,
 ) -> LabelsStored:
-    """Send labels: a filled sheet, another file, or ID=LABEL pairs."""
+    """Send labels from a sheet, a file or ID=LABEL pairs."""
     from nextbatch.schemas.results import LabelFileStored
     from service.tasks.forms import class_names
 
@@ -152,6 +165,7 @@ def label(
             "Give either one file, or any number of ID=LABEL, --skip and --withdraw.", ExitCode.USAGE
         )
     before = (found := client.pool(pool)).info()
+    verdict = _last_verdict(found)
     if files:
         fields = reading.fields() | given(
             annotator=annotator, replace=replace, human_only=human_only, dry_run=dry_run
@@ -164,9 +178,11 @@ def label(
     if isinstance(result, LabelFileStored):
         show_reading(result)
     else:
-        note(*map(with_options, result.notes))
+        show_notes(result)
     if dry_run:
         say(f"Would store {counted(result.stored, 'vote')}. Nothing was stored.")
-    else:
-        _show(client, before, result.stored)
+        return result
+    _show_change(before, after := found.info(), result.stored)
+    if not after.paused:
+        _show_verdict(client, found, verdict)
     return result

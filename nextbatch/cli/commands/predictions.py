@@ -28,8 +28,8 @@ def show_sources(sources: Sequence[Source]) -> None:
         (
             [
                 one.name,
-                f"{one.predictions:,}",
-                f"{one.abstained:,}" if one.abstained else "",
+                one.predictions,
+                one.abstained or None,
                 f"{one.agreed:,} of {one.compared:,}" if one.compared else "",
                 percent(one.accuracy),
             ]
@@ -65,12 +65,9 @@ def predictions(
     delete: Annotated[str | None, typer.Option(metavar="SOURCE", help="Delete this source.")] = None,
     dry_run: DryRun = False,
 ) -> PredictionsStored | list[Source] | Json:
-    """Send what an LLM, an older model or a rule says of the items; or list or delete the sources."""
-    found, options = (
-        client.pool(pool),
-        given(source=source, replace=replace, skip_unknown=skip_unknown, dry_run=dry_run),
-    )
-    options |= reading.fields()
+    """Send another model's labels, or list their sources. They may come from an LLM, an older model or a rule."""
+    found, options = client.pool(pool), reading.fields()
+    options |= given(source=source, replace=replace, skip_unknown=skip_unknown, dry_run=dry_run)
     if (path and delete) or (options and not path):
         raise Failure(
             "Give a file with its options, or --delete SOURCE, or nothing to list the sources.",
@@ -139,7 +136,7 @@ def ask(
     rate: Annotated[float | None, typer.Option(min=0.01, help="The most calls a minute.")] = None,
     extra: Annotated[str | None, typer.Option(metavar="JSON", help="More fields for each request.")] = None,
 ) -> Json:
-    """Ask an LLM about the items that are most worth it, and store its answers as predictions."""
+    """Ask an LLM about the items that are most worth it. Its answers are stored as predictions."""
     if key_variable and not os.environ.get(key_variable):
         raise Failure(
             "--key-variable: no such variable is set. Give its name, and not the key.", ExitCode.USAGE
@@ -156,8 +153,8 @@ def ask(
         rate=rate,
         extra=_object(extra),
     )
-    tokens = f"{asked.prompt_tokens:,} tokens in and {asked.completion_tokens:,} out"
-    say(f"Asked {asked.source} about {counted(asked.calls, 'item')}, for {tokens}.")
+    tokens = f", for {asked.prompt_tokens:,} tokens in and {asked.completion_tokens:,} out"
+    say(f"Asked {asked.source} about {counted(asked.calls, 'item')}{tokens if asked.prompt_tokens else ''}.")
     if asked.unusable:
         say(f"Replies that named none of the classes: {asked.unusable:,}.")
     if asked.earlier:

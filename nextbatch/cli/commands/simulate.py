@@ -65,7 +65,7 @@ def simulate(
         "simulation"
     ),
 ) -> Json:
-    """Compare strategies with random picks on a labelled file. Needs no server."""
+    """Compare strategies on a labelled file. Random picks run too. Needs no server."""
     from nextbatch.client import uploads
     from nextbatch.schemas.results import ItemsStored
 
@@ -90,9 +90,7 @@ def simulate(
     curves.write_table(found, units := trial.units, figures)
     chart.draw(found, units, path.resolve().name, picture)
     points = zip(found[0].labels, *(curve.accuracy for curve in found), strict=True)
-    table(
-        (units.cost, *names), ([f"{labels:,}", *(f"{one:.1%}" for one in rest)] for labels, *rest in points)
-    )
+    table((units.cost, *names), ([labels, *(f"{one:.1%}" for one in rest)] for labels, *rest in points))
     say(
         "",
         *(curves.verdict(curve, found[-1], units) for curve in found[:-1]),

@@ -29,10 +29,7 @@ def _counts(pools: list[PoolInfo]) -> None:
     shown = [
         name for name in COUNTS if name in COUNTS[:2] or any(getattr(pool.counts, name) for pool in pools)
     ]
-    table(
-        ("pool", *shown),
-        ([pool.name, *(f"{getattr(pool.counts, name):,}" for name in shown)] for pool in pools),
-    )
+    table(("pool", *shown), ([pool.name, *(getattr(pool.counts, name) for name in shown)] for pool in pools))
 
 
 def _classes(counts: list[ClassCount]) -> str:
@@ -74,14 +71,14 @@ def _show(
         say("")
         table(
             ("labels", "predictions changed", "mean confidence"),
-            ([f"{one.labels:,}", percent(one.changed), percent(one.confidence)] for one in history),
+            ([one.labels, percent(one.changed), percent(one.confidence)] for one in history),
         )
     if len(annotators) > 1:
         say("")
         table(
             ("annotator", "labels", "estimated accuracy", "agreement"),
             (
-                [one.name or "(unnamed)", f"{one.votes:,}", percent(one.accuracy), percent(one.agreement)]
+                [one.name or "(unnamed)", one.votes, percent(one.accuracy), percent(one.agreement)]
                 for one in annotators
             ),
         )
@@ -101,7 +98,7 @@ def status(
         str | None, typer.Argument(metavar="POOL", help="Default: list all pools.", callback=pool_name)
     ] = None,
 ) -> Json | list[PoolInfo]:
-    """Show the pools, or one pool's progress and what to do next."""
+    """Show the pools, or one pool's progress and next step."""
     if pool is None:
         pools = list(client.pools())
         _counts(pools)

@@ -11,13 +11,14 @@ from typing import IO, TYPE_CHECKING, Annotated
 
 import typer
 
-from nextbatch.cli import sheets
-from nextbatch.cli.failures import ExitCode, Failure, with_options
-from nextbatch.cli.file_options import ItemReading
+from nextbatch.cli.failures import ExitCode, Failure
+from nextbatch.cli.file_options import Force, ImageFolder, ItemReading
 from nextbatch.cli.options import PoolName, given, remote
-from nextbatch.cli.terminal import counted, fields_of, note, percent, say, table
+from nextbatch.cli.terminal import counted, fields_of, percent, say, spelt, table
+from nextbatch.cli.understood import show_notes
 from nextbatch.client import writing
 from nextbatch.schemas.names import EXPORT_FORMATS
+from service.base.sheet_rows import runners_up
 from service.base.spreadsheet import guard
 
 if TYPE_CHECKING:
@@ -57,11 +58,8 @@ def suggest(
     out: Annotated[
         Path | None, typer.Option(help="A .csv or .jsonl file to write. Default: a table.")
     ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite the file, whatever it holds.")] = False,
-    image_folder: Annotated[
-        Path | None,
-        typer.Option(help="Holds the images that a table names. Default: its own, or the current one."),
-    ] = None,
+    force: Force = False,
+    image_folder: ImageFolder = None,
 ) -> Suggestions:
     """Suggest labels for new items, by the pool's model. The pool does not change."""
     if bool(path) == bool(text):
@@ -75,14 +73,14 @@ def suggest(
     result = client.pool(pool).suggest(
         path or text or [], **reading.fields(), **given(image_folder=image_folder)
     )
-    note(*map(with_options, result.notes), *(f"Left out {one.id}: {one.reason}." for one in result.left_out))
+    show_notes(result)
     if out:
         with writing.replacing(out) as file:
             _write(result, file, form == "csv")
         say(f"Wrote {counted(result.count, 'suggestion')} to {out}.")
     else:
         rows = (
-            [one.id, sheets.spelt(one.label, shown), percent(one.confidence), sheets.runners_up(one)]
+            [one.id, spelt(one.label, shown), percent(one.confidence), runners_up(one)]
             for one, shown in zip_longest(result.items, text or ())
         )
         table(("id", "suggestion", "confidence", "alternatives"), rows)

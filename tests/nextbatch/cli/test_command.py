@@ -109,3 +109,9 @@ def test_simulate_writes_curves_and_touches_no_real_database():
 def test_an_option_outside_the_api_s_range_is_a_wrong_command_line(offline, arguments, bounds):
     detail = json.loads(offline(*arguments.split(), "--json", code=2).stdout)["error"]["detail"]
     assert detail.startswith(arguments.split()[-2]) and bounds in detail
+
+
+@pytest.mark.parametrize("group", ["", "auto-label", "recall", "keys", "workspaces", "connect"])
+def test_help_cuts_no_command_s_summary_short(offline, group):
+    listed = offline(*group.split(), "--help").stdout.partition("Commands:")[2]
+    assert listed and "..." not in listed

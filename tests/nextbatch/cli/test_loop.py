@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from nextbatch import Pool
 from tests.nextbatch.cli.files import fill, read_rows, write_points, write_rows
 from tests.support.servers import until
 
@@ -66,12 +67,13 @@ def test_a_multi_label_pool_takes_several_classes_in_a_pair(nextbatch, name):
 
 def test_an_exhausted_pool_has_its_own_exit_code_until_a_batch_is_released(nextbatch, name, truth):
     batch = nextbatch.json("next", name, "--size", 90, "--strategy", "random")
-    nextbatch.error("next", name, "--out", "batch.csv", code=6)
+    assert f"--batch {batch['id']}" in nextbatch.error("next", name, "--out", "batch.csv", code=6)
     assert not Path("batch.csv").exists()
     nextbatch("label", name, "0-0=cat")
     nextbatch("next", name, "--batch", batch["id"], "--out", "batch.csv")
     assert {row["id"] for row in read_rows("batch.csv")} == truth.keys() - {"0-0"}
     assert nextbatch.json("release", name) == {"released": [batch["id"]]}
+    assert "which is released" in nextbatch.error("next", name, "--batch", batch["id"], code=6)
     assert len(nextbatch.json("next", name, "--size", 3)["items"]) == 3
 
 
@@ -170,3 +172,48 @@ def test_a_check_of_recall_runs_to_its_end_and_shows_in_status(nextbatch, client
     assert "The target is met." in nextbatch("recall", "check", name, wanted, "--target", 0.9).stdout
     assert "That meets the target of 90%." in nextbatch("status", name).stdout
     assert nextbatch.json("status", name)["recall_checks"][0]["class"] == wanted
+
+
+def test_corrections_behind_a_link_outlive_the_next_export(nextbatch, name, truth):
+    corrected = b"id,label,source,confidence\r\n0-0,mended by hand,human,1.0\r\n"
+    Path("shared.csv").write_bytes(corrected)
+    Path("labels.csv").symlink_to("shared.csv")
+    nextbatch("export", name, "--out", "labels.csv", "--no-wait")
+    assert [path.read_bytes() for path in Path().glob("*.earlier-1.csv")] == [corrected]
+    assert Path("labels.csv").is_symlink() and len(read_rows("shared.csv")) == 90
+
+
+def test_an_export_of_some_sources_counts_only_those(nextbatch, name, truth):
+    nextbatch("label", name, "0-0=a", "0-1=b")
+    said = [
+        nextbatch("export", name, "--out", "out.csv", "--no-wait", *source).stdout
+        for source in ([], ["--source=human"], ["--source=auto"], ["--source=suggested,none"])
+    ]
+    assert said == [
+        "Wrote 90 items to out.csv: 2 labelled by people.\n",
+        "Wrote the items whose source is human to out.csv: 2 labelled by people.\n",
+        "Wrote the items whose source is auto to out.csv: 0 labelled automatically.\n",
+        "Wrote the items whose source is suggested or none to out.csv.\n",
+    ]
+
+
+def test_a_label_that_opens_a_dispute_says_so(nextbatch, name, truth):
+    assert "disputed" not in nextbatch("label", name, "0-0=a", "0-1=a", "--annotator", "ann").stdout
+    assert "Newly disputed: 1 item" in nextbatch("label", name, "0-0=b", "0-1=a").stdout
+
+
+def test_a_verdict_is_shown_even_if_it_comes_at_once(nextbatch, client, name, monkeypatch):
+    def label_and_dawdle(pool, *arguments, **options):
+        stored = label(pool, *arguments, **options)
+        until(lambda: not any(job.kind == "certify" for job in pool.unfinished_jobs()))
+        return stored
+
+    truth, label = write_points("points.csv", 300), Pool.label
+    nextbatch("add", name, "points.csv")
+    client.pool(name).label(dict(list(truth.items())[:15]))
+    nextbatch("auto-label", "start", name, "--accuracy", 0.8, "--audit-size", 60, "--out", "audit.csv")
+    fill("audit.csv", truth)
+    monkeypatch.setattr(Pool, "label", label_and_dawdle)
+    said = nextbatch("label", name, "audit.csv").stdout
+    assert "The audit passed" in said and "80.0% is about the whole export" in said
+    assert "audit" not in nextbatch("label", name, f"0-0={truth['0-0']}").stdout

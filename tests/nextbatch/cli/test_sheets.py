@@ -1,4 +1,5 @@
 import csv
+import shlex
 import unicodedata
 from pathlib import Path
 
@@ -105,3 +106,18 @@ def test_any_id_comes_back_from_a_filled_sheet(tmp_path_factory, texts, delimite
 @given(st.text(st.characters()))
 def test_no_control_character_reaches_the_terminal(text):
     assert not {"Cc", "Cs", "Zl", "Zp"} & set(map(unicodedata.category, terminal.plain(text)))
+
+
+def test_a_sheet_does_not_replace_an_export(nextbatch, name, truth):
+    nextbatch("export", name, "--out", "labels.csv", "--no-wait")
+    exported = Path("labels.csv").read_bytes()
+    assert "is an export" in nextbatch.error("next", name, "--out", "labels.csv")
+    assert Path("labels.csv").read_bytes() == exported
+
+
+def test_the_command_that_sends_a_sheet_can_be_pasted_into_a_shell(nextbatch, name, truth):
+    path = "Ann's $HOME; batch.csv"
+    told = nextbatch("next", name, "--size", 3, "--out", path).stdout.partition("then run: ")[2]
+    fill(path, truth)
+    refused = nextbatch.error("next", name, "--out", path).split("`")[1]
+    assert shlex.split(told) == shlex.split(refused) == ["nextbatch", "label", name, path]

@@ -10,7 +10,7 @@ from nextbatch.client.errors import Error
 from nextbatch.client.span_prompts import located
 from tests.nextbatch.cli.files import read_rows
 from tests.nextbatch.cli.test_command import run
-from tests.support.llm import Llm, answering
+from tests.support.llm import Llm, answering, completion, text_of
 from tests.support.marked import AWKWARD, marked, sentences, span
 
 TRUTH = sentences(30)
@@ -140,3 +140,19 @@ def test_simulate_pays_by_the_word_and_ends_with_every_span_right(offline):
     assert auto["labels"] == random["labels"] == [80, 160, 240]
     assert 0.5 < auto["accuracy"][0] <= auto["accuracy"][-1] == random["accuracy"][-1] == 1
     assert list(read_rows("simulation.csv")[0])[:3] == ["strategy", "words", "f1"]
+
+
+def test_long_texts_do_not_take_the_places_of_an_llm_s_examples(nextbatch, client, name):
+    pool = client.create_pool(name, task="spans", features={"text": "lexical"})
+    texts = ["Ada " + "wrote " * 100, "Ada wrote", "Who wrote?"]
+    pool.add(texts)
+    pool.label({at: [span(0, 3, "PER")] for at in (0, 1)})
+    with Llm(lambda body: (200, {}, completion('{"label": []}')[2] | {"usage": None})) as llm:
+        said = nextbatch("ask", name, "--endpoint", llm.url, "--model=m", "--budget=3", "--examples=1")
+    [asked] = [body["messages"] for body in llm.bodies if text_of(body) == texts[2]]
+    assert asked[1]["content"] == '{"text": "Ada wrote"}' and "tokens" not in said.output
+
+
+def test_the_first_row_shows_the_words_that_its_spans_mark(nextbatch, name):
+    write("in.jsonl", [{"text": "To Rome", "spans": [span(3, 7, "LOC")]}])
+    assert "[Rome](LOC)" in nextbatch("add", name, "in.jsonl", "--lexical", "--dry-run").stdout

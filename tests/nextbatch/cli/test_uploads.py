@@ -61,3 +61,12 @@ def test_a_pool_names_its_models_and_status_shows_them(nextbatch, name):
     nextbatch("add", name, "texts.csv", "--text-model", "mine", "--text-prompt", "query: ", "--classic")
     assert f"{Path('mine').resolve()}, with the prompt 'query: '" in nextbatch("status", name).stdout
     assert nextbatch.json("status", name)["features"]["image"] == "classic"
+
+
+def test_a_sheet_s_copies_of_images_are_not_added_with_their_folder(nextbatch, name):
+    photo("a.png", "red")
+    photo("batch-images/mine.png", "blue")
+    assert "zip" not in nextbatch("add", name, ".", "--classic").stdout
+    nextbatch("next", name, "--out", "batch.csv")
+    again = nextbatch.json("add", name, ".")
+    assert (again["added"], again["unchanged"]) == (0, 2)

@@ -9,7 +9,7 @@ import pytest
 
 from nextbatch import Conflict, Invalid, Pool, Unauthorized, Unavailable
 from nextbatch.client.llm import Completion
-from nextbatch.client.prompts import Answer, Prompt
+from nextbatch.client.prompts import Answer, ClassPrompt
 from tests.nextbatch.cli.files import photo
 from tests.service.connectors.connected import WORDS, texts
 from tests.support.llm import Llm, answering, completion, fault, text_of
@@ -124,7 +124,7 @@ def test_an_uploaded_image_goes_inline(client, name):
 
 def read(content, logprobs=None, multi_label=False):
     choice = Completion(**completion(content, logprobs)[2]).choices[0]
-    return Prompt(dict.fromkeys(["Spam", "ham", "7"]), multi_label, None, []).read(choice, None)
+    return ClassPrompt(dict.fromkeys(["Spam", "ham", "7"]), multi_label, None).read(choice, None)
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ if form == "parquet":
 """
 
 
-@pytest.mark.parametrize(("form", "libraries"), [("csv", []), ("parquet", ["pyarrow", "polars"])])
+@pytest.mark.parametrize(("form", "libraries"), [("csv", ["urllib3<2"]), ("parquet", ["pyarrow", "polars"])])
 def test_frames_keep_their_ids_and_labels(nextbatch, name, client_wheel, tmp_path, form, libraries):
     python = new_environment(tmp_path / "venv", client_wheel, "pandas", *libraries)
     ended = subprocess.run([python, "-c", SCRIPT, name, form], capture_output=True, text=True)

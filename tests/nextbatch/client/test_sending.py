@@ -11,7 +11,7 @@ from scipy import sparse
 from nextbatch import BadArgument, Invalid
 from nextbatch.client import arrays, sending
 from nextbatch.schemas.items import NewItem
-from tests.nextbatch.cli.files import write_rows
+from tests.nextbatch.cli.files import photo, write_rows
 
 VECTORS = np.random.default_rng(0).normal(size=(4, 3))
 
@@ -119,3 +119,20 @@ def test_masked_labels_are_no_labels_bytes_are_text_and_a_dict_is_refused(pool):
         pool.add(np.eye(2), labels={"a": "cat", "b": "dog"})
     pool.add(np.eye(2), ids=np.array([b"a", b"b"], object), labels=np.ma.array([3, 4], mask=[False, True]))
     assert {item.id: item.label for item in pool.items()} == {"a": "3", "b": None}
+
+
+def test_a_vote_whose_annotator_is_none_names_none(pool):
+    pool.add(VECTORS)
+    votes = [{"id": 0, "label": "a", "annotator": who} for who in (None, "bo")]
+    pool.label(votes, annotator="ann")
+    assert {vote.annotator for vote in pool.item(0).votes} == {"ann", "bo"}
+
+
+def test_a_table_s_images_are_sent_once_however_often_the_result_is_asked_for(pool):
+    pool.update(features={"image": "classic"})
+    for colour in ("red", "blue"):
+        photo(f"{colour}.png", colour)
+    write_rows("table.csv", [{"image": "red.png"}, {"image": "blue.png"}])
+    upload = pool.add.start("table.csv")
+    assert upload.result().added == upload.result().added == upload.job.result.added == 2
+    assert len(list(pool.jobs(kind="upload"))) == 2

@@ -26,3 +26,12 @@ def test_an_upload_is_never_in_memory_whole(tmp_path, path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert sent >= 64 * 2**20 > 8 * peak
+
+
+def test_a_server_s_files_are_not_taken_for_texts(tmp_path):
+    ours = ["nextbatch-data/api-key", "nextbatch-data/blobs/1", "monday/nextbatch.db", "monday/origin"]
+    for name in ["a.txt", "mail/1", "mail/2", "scratch/api-key", *ours]:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text("words")
+    archive = io.BytesIO(b"".join(uploads.source_of(tmp_path, print).blocks()))
+    assert zipfile.ZipFile(archive).namelist() == ["a.txt", "mail/1", "mail/2"]
