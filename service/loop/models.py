@@ -83,9 +83,13 @@ def predictions(model: Row | None) -> Predictions | None:
 
 
 def suggestions(db: Connection, pool: Pool, model: Row | None) -> Predictions | None:
-    """The model's predictions, but for spans in texts that have been replaced since it was trained."""
-    found = predictions(model)
-    if not (found and model and pool.task.marks_text):
+    """The model's predictions. Until the retrain, a class may stand for new content, but spans would not fit it."""
+    return of_known_content(db, pool, model) if pool.task.marks_text else predictions(model)
+
+
+def of_known_content(db: Connection, pool: Pool, model: Row | None) -> Predictions | None:
+    """The model's predictions, but for items that have been replaced since it was trained."""
+    if not ((found := predictions(model)) and model and model.revision is not None):
         return found
     since = labels.c.revision > model.revision, labels.c.replaced > model.revision
     rows = db.scalars(select(labels.c.row).where(labels.c.pool_id == pool.id, *since)).all()

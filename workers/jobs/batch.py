@@ -25,7 +25,7 @@ from workers.pool_data.snapshots import Snapshot
 
 def _guesses(learner: Learner, stored: Predictions, positions: np.ndarray) -> list[Guess | None]:
     guesses = stored.at(learner.snapshot.layout.rows[positions].tolist())
-    if None in guesses and learner.trainable:  # the first retrain is still to come
+    if None in guesses and learner.trainable:  # a retrain is still to come
         fresh = learner.quick_guesses(positions).at(range(len(positions)))
         guesses = [old or new for old, new in zip(guesses, fresh, strict=True)]
     return guesses
@@ -89,7 +89,7 @@ def run(attempt: Attempt[kinds.Select]) -> Finish[BatchSummary | None]:
     snapshot = snapshots.take(attempt)
     with read() as db:
         model = models.newest(db, snapshot.pool)
-        predictions = models.suggestions(db, snapshot.pool, model)
+        predictions = models.of_known_content(db, snapshot.pool, model)
     lost_model = model is not None and predictions is None
     picks = _pick(attempt, snapshot, predictions or Predictions.empty())
     by_autopilot = attempt.work.autopilot

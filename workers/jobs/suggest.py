@@ -37,7 +37,7 @@ def _model(attempt: Attempt, snapshot: Snapshot) -> tuple[Model, Predictions]:
     """The pool's newest, and its predictions. Models are not stored, so a worker trains it again, and keeps it."""
     with read() as db:
         newest = models.newest(db, snapshot.pool)
-    stored = models.predictions(newest) or Predictions.empty()
+        stored = models.of_known_content(db, snapshot.pool, newest) or Predictions.empty()
 
     def train() -> Model:
         (learner := learners.of(attempt, snapshot)).require_trainable()
