@@ -24,32 +24,17 @@ _EXIT_CODES = {
 }
 _DETAILS = {
     ("bad_key", None): "The key is missing, unknown or revoked. Check NEXTBATCH_API_KEY or --key.",
-    (
-        "pool_not_found",
-        None,
-    ): "There is no pool {pool!r}. `nextbatch status` lists the pools, and `nextbatch add` makes one.",
-    (
-        "no_model",
-        "model",
-    ): "--model: no such model has been trained. Train one with `nextbatch train {pool} --model KIND`.",
+    ("pool_not_found", None): (
+        "There is no pool {pool!r}. `nextbatch status` lists the pools, and `nextbatch add` makes one."
+    ),
+    ("no_model", "model"): (
+        "--model: no such model has been trained. Train one with `nextbatch train {pool} --model KIND`."
+    ),
 }
 """By code and field, for the problems whose own remedy is a call of the API."""
 _OPTIONS = {
-    "audit_size",
-    "class_loss",
-    "multi_label",
-    "task",
-    "id_field",
-    "allow_private",
-    "classes",
-    "mode",
-    "workspace",
-    "image_folder",
-    "token",
-    "project",
-    "control",
-    "dataset",
-    "question",
+    *("audit_size", "class_loss", "classes", "image_folder", "multi_label", "task", "workspace"),
+    *("allow_private", "control", "dataset", "id_field", "mode", "project", "question", "token"),
 }
 """Fields of the API that are options here, beside those that say how a file is read."""
 _NAME = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|`(\w+)`|\b([a-z]+_[a-z_]+)\b""")

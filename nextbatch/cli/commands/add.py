@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -41,62 +42,59 @@ def _require_task(pool: PoolInfo, wanted: Json) -> None:
         raise Failure(f"--multi-label: {pool.name} exists, and takes one label an item. Choose another name.")
 
 
-def _adjust(pool: Pool, wanted: Json) -> None:
-    _require_task(pool.info(), wanted)
-    changes: Any = {field: value for field, value in wanted.items() if field not in ("task", "multi_label")}
-    if changes:
-        pool.update(**changes)
-
-
 def _delete_if_empty(pool: Pool) -> None:
-    """Remove a pool whose first file failed, so that the next try may choose other options."""
     with suppress(Error):
         if not any(job.kind == "upload" for job in pool.unfinished_jobs()) and not pool.info().counts.items:
             pool.delete()
 
 
-def _for_spans(wanted: Json) -> Json:
-    note("The file holds spans, so the pool's task is spans.")
-    return wanted | {"task": "spans"}
+@contextmanager
+def _to_fill(client: Client, name: str, wanted: Json) -> Iterator[tuple[Pool, bool]]:
+    """The pool, and whether it is new. A new one goes if its file fails, so that the next try may choose anew."""
+    pool = client.pool(name)
+    if not (created := create_if_new(client, name, wanted)):
+        _require_task(pool.info(), wanted)
+        if changes := {
+            field: value for field, value in wanted.items() if field not in ("task", "multi_label")
+        }:
+            pool.update(**changes)
+    try:
+        yield pool, created
+    except Error as error:
+        if created and error.code != "no_answer":
+            _delete_if_empty(pool)
+        raise
+
+
+@contextmanager
+def _to_rehearse(client: Client, name: str, wanted: Json) -> Iterator[tuple[Pool, bool]]:
+    """The pool, and whether it would be new. A new one is tried under another name."""
+    try:
+        _require_task((pool := client.pool(name)).info(), wanted)
+    except NotFound:
+        pool = client.create_pool(f"dry-run-{secrets.token_hex(4)}", **wanted)
+    if not (is_new := pool.name != name) and "classes" in wanted:
+        note(
+            "A dry run checks the labels against the classes that the pool has now, and not against --classes."
+        )
+    try:
+        yield pool, is_new
+    finally:
+        if is_new:
+            pool.delete()
 
 
 def _add(client: Client, name: str, wanted: Json, source: Source, options: Json) -> tuple[bool, ItemsStored]:
     """Whether the pool is new, and what adding gave."""
-    pool = client.pool(name)
-    if not (created := create_if_new(client, name, wanted)):
-        _adjust(pool, wanted)
+    is_new = False
     try:
-        return created, pool.add(source, **options)
+        with (_to_rehearse if options.get("dry_run") else _to_fill)(client, name, wanted) as (pool, is_new):
+            return is_new, pool.add(source, **options)
     except Error as error:
-        if created and error.code != "no_answer":
-            _delete_if_empty(pool)
-        if not (created and wants_spans(wanted, error.field)):
+        if not (is_new and wants_spans(wanted, error.field)):
             raise
-    return _add(client, name, _for_spans(wanted), source, options)
-
-
-def _rehearse(
-    client: Client, name: str, wanted: Json, source: Source, options: Json
-) -> tuple[bool, ItemsStored]:
-    """Whether the pool would be new, and what adding would give. A new one is tried under another name."""
-    try:
-        info = client.pool(name).info()
-    except NotFound:
-        trial = client.create_pool(f"dry-run-{secrets.token_hex(4)}", **wanted)
-        try:
-            return True, trial.add(source, dry_run=True, **options)
-        except Error as error:
-            if not wants_spans(wanted, error.field):
-                raise
-        finally:
-            trial.delete()
-        return _rehearse(client, name, _for_spans(wanted), source, options)
-    _require_task(info, wanted)
-    if "classes" in wanted:
-        note(
-            "A dry run checks the labels against the classes that the pool has now, and not against --classes."
-        )
-    return False, client.pool(name).add(source, dry_run=True, **options)
+    note("The file holds spans, so the pool's task is spans.")
+    return _add(client, name, wanted | {"task": "spans"}, source, options)
 
 
 def classes_in(path: Path) -> list[Json]:
@@ -105,24 +103,19 @@ def classes_in(path: Path) -> list[Json]:
     return [{"name": name} | given(description=text) for name, text in read_classes(path).items()]
 
 
-def _summary(result: ItemsStored, pool: str, created: bool) -> str:
-    came = [
-        counted(count, noun)
-        for count, noun in ((result.labels, "label"), (result.predictions, "prediction"))
-        if count
-    ]
-    labels = f", with {' and '.join(came)}" if came else ""
-    return f"{counted(result.added, 'item')} to {'the new pool ' if created else ''}{pool}{labels}"
-
-
-def _show_counts(result: ItemsStored) -> None:
-    for count, what in (
-        (result.replaced, "Given new content"),
-        (result.unchanged, "There already"),
-        (result.encoding, "Being encoded in the background"),
-    ):
-        if count:
-            say(f"{what}: {count:,}.")
+def _show(result: ItemsStored, pool: str, is_new: bool, dry_run: bool) -> None:
+    show_reading(result)
+    came = {"label": result.labels, "prediction": result.predictions}
+    beside = " and ".join(counted(count, noun) for noun, count in came.items() if count)
+    what = f"{counted(result.added, 'item')} to {'the new pool ' if is_new else ''}{pool}"
+    what += beside and f", with {beside}"
+    say(f"Would add {what}. Nothing was stored." if dry_run else f"Added {what}.")
+    others = {
+        "Given new content": result.replaced,
+        "There already": result.unchanged,
+        "Being encoded in the background": result.encoding,
+    }
+    say(*(f"{kind}: {count:,}." for kind, count in others.items() if count))
 
 
 @remote
@@ -171,16 +164,8 @@ def add(
         raise Failure("Give either --classes or --classes-file.", ExitCode.USAGE)
     listed = classes_in(classes_file) if classes_file else names_in_line(classes) if classes else None
     wanted = kind.fields() | given(classes=listed)
-    options = reading.fields() | given(replace=replace, image_folder=image_folder)
+    options = reading.fields() | given(replace=replace, image_folder=image_folder, dry_run=dry_run)
     options |= given(prediction_column=prediction_column, confidence_column=confidence_column)
-    if dry_run:
-        created, result = _rehearse(client, pool, wanted, source, options)
-        show_reading(result)
-        say(f"Would add {_summary(result, pool, created)}. Nothing was stored.")
-        _show_counts(result)
-        return {"pool": pool, "created": False} | fields_of(result)
-    created, result = _add(client, pool, wanted, source, options)
-    show_reading(result)
-    say(f"Added {_summary(result, pool, created)}.")
-    _show_counts(result)
-    return {"pool": pool, "created": created} | fields_of(result)
+    is_new, result = _add(client, pool, wanted, source, options)
+    _show(result, pool, is_new, dry_run)
+    return {"pool": pool, "created": is_new and not dry_run} | fields_of(result)

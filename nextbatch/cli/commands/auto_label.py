@@ -155,9 +155,8 @@ def recheck(
 ) -> Batch:
     """Draw a blind batch of second opinions on an audit. Its last label sets off a new verdict."""
     sheets.check(sheet, pool)
-    batch = client.pool(pool).second_opinions(
-        _chosen(client, pool, run).id, expires_in=batches.seconds(hours)
-    )
+    run = _chosen(client, pool, run).id
+    batch = client.pool(pool).second_opinions(run, expires_in=batches.seconds(hours))
     return batches.hand_out(client, batch, sheet)
 
 

@@ -40,14 +40,8 @@ def _classes(counts: list[ClassCount]) -> str:
     return ", ".join(named) or "none yet"
 
 
-def _show(
-    pool: PoolInfo,
-    progress: Progress,
-    class_counts: list[ClassCount],
-    open_batches: list[BatchSummary],
-    jobs: list[Job],
-    annotators: list[Annotator],
-    sources: list[Source],
+def _show_state(
+    pool: PoolInfo, class_counts: list[ClassCount], batches: list[BatchSummary], jobs: list[Job]
 ) -> None:
     _counts([pool])
     model = pool.current_model
@@ -65,8 +59,11 @@ def _show(
     for job in jobs:
         doing = f"waiting for {job.waiting_for}" if job.waiting_for else f"{job.progress:.0%} done"
         say(f"Job:        {job.kind}, {doing}")
-    for batch in open_batches:
+    for batch in batches:
         say(f"Open batch: {batch.id}, {batch.remaining:,} of {batch.size:,} left to {batch.purpose}")
+
+
+def _show_results(progress: Progress, annotators: list[Annotator], sources: list[Source]) -> None:
     if history := progress.history[-LONGEST_LIST:]:
         say("")
         table(
@@ -109,13 +106,9 @@ def status(
     info, progress = found.info(), found.progress()
     classes, batches, jobs = list(found.classes()), list(found.batches("open")), found.unfinished_jobs()
     annotators, sources = list(found.annotators()), list(found.sources())
-    _show(info, progress, classes, batches, jobs, annotators, sources)
     recall = list(found.recall_checks())
-    for check in recall:
-        say(f"Recall: {check.statement}")
-    return (
-        fields_of(info)
-        | fields_of(progress)
-        | {"class_counts": classes, "open_batches": batches, "jobs": jobs, "annotators": annotators}
-        | {"recall_checks": recall, "sources": sources}
-    )
+    _show_state(info, classes, batches, jobs)
+    _show_results(progress, annotators, sources)
+    say(*(f"Recall: {check.statement}" for check in recall))
+    lists: Json = {"class_counts": classes, "open_batches": batches, "jobs": jobs, "annotators": annotators}
+    return fields_of(info) | fields_of(progress) | lists | {"recall_checks": recall, "sources": sources}
