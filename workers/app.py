@@ -90,6 +90,9 @@ def main() -> None:
         _join(queue)
     else:
         import_module("workers.parts")  # once, for all the processes that are forked from this one
+        from workers.learning.numerics import parallel
+
+        parallel.threads = settings().threads
     quiet = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
     broker.celery().Worker(queues=[queue], pool_cls=pool, concurrency=concurrency, **quiet).start()
 

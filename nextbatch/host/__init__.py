@@ -11,11 +11,9 @@ def run(address: tuple[str, int] | None, queues: Sequence[str]) -> None:
 
     gc.disable()  # until `forking.preload`: what it frees would leave holes in pages that are to be shared
     defaults = {
+        "OPENBLAS_NUM_THREADS": "1",  # see workers/learning/numerics/parallel.py
         "OMP_NUM_THREADS": str(settings().threads),
-        "OPENBLAS_NUM_THREADS": str(settings().threads),
-        # Idle arithmetic threads must sleep, not spin: several workers share the cores.
-        "OMP_WAIT_POLICY": "passive",
-        "OPENBLAS_THREAD_TIMEOUT": "20",
+        "OMP_WAIT_POLICY": "passive",  # idle threads must sleep, not spin: several workers share the cores
         "NOSETPS": "1",  # Celery leaves its processes the names that we give them
     }
     for name, value in defaults.items():

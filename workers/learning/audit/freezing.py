@@ -9,6 +9,7 @@ from workers.learning.knowledge import NOTHING, Knowledge
 from workers.learning.labels import Labels
 from workers.learning.models import MODELS, Prediction, predict, train
 from workers.learning.models.base import support
+from workers.learning.numerics import parallel
 from workers.learning.numerics.rows import Progress, no_progress, spans
 
 _MOST_SCORES = 2**26
@@ -39,9 +40,12 @@ def freeze(
     # Only a multi-label model needs its held-out scores, for its cutoff.
     second = train(other, features, labels) if labels.multi_label else MODELS[other](features, labels)
     backing = np.empty(len(rows), np.float32)
-    for span in spans(len(rows), 4096):
+
+    def fill(span: slice) -> None:
         codes, inverse = np.unique(first.codes[span], return_inverse=True)
         given = np.array([np.isin(labels.classes, first.sets[code]) for code in codes])[inverse]
         backing[span] = support(second.scores(features[rows[span]]), given, labels.multi_label)
+
+    for span, _ in parallel.each(fill, spans(len(rows), 4096)):
         progress((1 + span.stop / len(rows)) / 2)
     return replace(first, margin=(first.margin + backing) / 2)

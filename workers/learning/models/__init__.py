@@ -14,6 +14,7 @@ from workers.learning.models.base import Model, leaders, margins, set_codes
 from workers.learning.models.calibration import Calibration, calibrate
 from workers.learning.models.cutoff import Cutoff
 from workers.learning.models.standing import standings
+from workers.learning.numerics import parallel
 from workers.learning.numerics.rows import Progress, no_progress, spans
 
 MODELS: dict[str, Callable[[Features, Labels], Model]] = {
@@ -71,7 +72,9 @@ class Predictor:
         multi_label = self.cutoff is not None
         singles = range(0 if multi_label else self.classes[-1] + 1)
         sets: dict[tuple[int, ...], int] = {(c,): c for c in singles}
-        for span in spans(n, min(16_384, 2**22 // max(1, len(self.classes)))):
+
+        def fill(span: slice) -> np.ndarray | None:
+            """Gives a multi-label pool's chosen classes, since sets must be numbered in the rows' order."""
             points = features[span if rows is None else rows[span]]
             scores = self.scores(points)
             columns, best = leaders(scores, ALTERNATIVES)
@@ -79,11 +82,13 @@ class Predictor:
             margin[span] = margins(scores, True) if multi_label else best[:, 0] - best[:, 1]
             confidence[span] = self.calibration.confidence(margin[span], points)
             if multi_label:
-                codes[span] = set_codes(scores > 0.5, self.classes, sets)
                 chances[span] = best.clip(0, 1)
-            else:
-                codes[span] = ranked[span, 0]
-                chances[span] = _chances(best, confidence[span], len(self.classes))
+                return scores > 0.5
+            chances[span] = _chances(best, confidence[span], len(self.classes))
+            return None
+
+        for span, chosen in parallel.each(fill, spans(n, min(8192, 2**22 // max(1, len(self.classes))))):
+            codes[span] = ranked[span, 0] if chosen is None else set_codes(chosen, self.classes, sets)
             progress(span.stop / n)
         return Prediction(codes, list(sets), confidence, margin, dict(self.details), ranked, chances)
 

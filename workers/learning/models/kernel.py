@@ -7,6 +7,7 @@ import numpy as np
 from workers.learning.features import Features, Points
 from workers.learning.labels import Labels
 from workers.learning.models.ridge import Columns, Ridge, fit_ridge
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import spread_sample, squared_distances
 from workers.learning.numerics.rows import spans
 
@@ -16,12 +17,15 @@ PENALTY = 0.02
 def _matern(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """(1 + 2d) exp(−2d). Unlike a Gaussian it fits both fine and coarse detail, so no width is searched for."""
     values = np.empty((len(a), len(b)), np.float32)
-    for span in spans(len(a), 256):  # small enough for every pass to stay in the cache
+
+    def fill(span: slice) -> None:
         d = squared_distances(2 * a[span], 2 * b)
         np.sqrt(d, out=d).clip(0, 30, out=d)
         np.exp(-d, out=values[span])
         d += 1
         values[span] *= d
+
+    parallel.run(fill, spans(len(a), 256))  # small enough for every pass to stay in the cache
     return values
 
 

@@ -5,6 +5,7 @@ None of them shapes its distance around single labels, so those scores are hones
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from workers.learning.labels import Labels
 from workers.learning.models import graph, kernel, noise, spaces, trees
 from workers.learning.models.base import HeldOut, Scorer, to_hold_out
 from workers.learning.models.ridge import Ridge
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import nonnegative
 from workers.learning.numerics.rows import spans
 
@@ -116,7 +118,10 @@ def judge(features: Features, labels: Labels, views: spaces.Weighted) -> tuple[P
         trust[places] = found.trust(labels, places, panel.held_out.scores)
         # Only the kernel judges the labels beyond those that were held out: the others cost more or see less.
         others = np.delete(np.arange(len(labels)), places)
-        for some in (others[span] for span in spans(len(others), len(places))):
-            trust[some] = found.trust(labels, some, panel.ridges["kernel"].left_out(features, weighed, some))
+        for some, scores in parallel.each(
+            partial(panel.ridges["kernel"].left_out, features, weighed),
+            (others[span] for span in spans(len(others), len(places))),
+        ):
+            trust[some] = found.trust(labels, some, scores)
         weighed = replace(labels, weights=labels.trust * trust)
     return convene(features, weighed, views, places, rate), weighed, rate

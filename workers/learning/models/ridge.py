@@ -10,6 +10,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from workers.learning.features import Features, Points
 from workers.learning.labels import Labels
 from workers.learning.models.base import HeldOut, to_hold_out
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import TINY, squared_lengths
 from workers.learning.numerics.rows import spans
 
@@ -70,12 +71,17 @@ def fit_ridge(
     gram = np.pad(np.asarray(penalty, np.float64), (0, 1))
     gram[-1, -1] = INTERCEPT_PENALTY if intercept or labels.multi_label else 1 / TINY
     moments = np.zeros((len(labels.classes), len(gram)))
-    for span in spans(len(labels), 4096):
-        root = np.sqrt(labels.trust[span, None])
+    trust, targets = labels.trust, labels.targets
+
+    def sums(span: slice) -> tuple[np.ndarray, np.ndarray]:
+        root = np.sqrt(trust[span, None])
         p = _design(columns, features[labels.rows[span]])
         p *= root
-        gram += p.T @ p
-        moments += labels.targets[span].multiply(root).T.tocsr() @ p
+        return p.T @ p, targets[span].multiply(root).T.tocsr() @ p
+
+    for _, (squares, products) in parallel.each(sums, spans(len(labels), 2048)):
+        gram += squares
+        moments += products
     lower = np.linalg.cholesky(gram)
     return Ridge(
         columns, lower, cho_solve((lower, True), moments.T, check_finite=False).astype(np.float32, order="C")

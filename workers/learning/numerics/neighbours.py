@@ -6,6 +6,7 @@ Both are matrix products, so they run at the speed of BLAS and give the same ans
 import numpy as np
 from scipy import sparse
 
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import spread_sample, squared_distances, squared_lengths
 from workers.learning.numerics.rows import spans
 
@@ -21,7 +22,8 @@ def _exact(queries: np.ndarray, points: np.ndarray, k: int) -> Neighbours:
     places = np.empty((len(queries), k), np.int64)
     distances = np.empty((len(queries), k), np.float32)
     half_lengths = squared_lengths(points) / 2
-    for span in spans(len(queries), max(64, 2**18 // len(points))):
+
+    def fill(span: slice) -> None:
         closeness = queries[span] @ points.T
         closeness -= half_lengths
         rows = np.arange(len(closeness))
@@ -29,6 +31,8 @@ def _exact(queries: np.ndarray, points: np.ndarray, k: int) -> Neighbours:
             places[span, j] = best = closeness.argmax(axis=1)
             distances[span, j] = -2 * closeness[rows, best]
             closeness[rows, best] = -np.inf
+
+    parallel.run(fill, spans(len(queries), max(64, 2**18 // len(points))))
     return places, np.maximum(distances + squared_lengths(queries)[:, None], 0, dtype=np.float32)
 
 
@@ -66,10 +70,13 @@ def nearest(queries: np.ndarray, points: np.ndarray, k: int, cells: Cells | None
     cell = _exact(queries, centres, 1)[0][:, 0]
     places = np.empty((len(queries), k), np.int64)
     distances = np.empty((len(queries), k), np.float32)
-    for c in np.unique(cell):
+
+    def fill(c: int) -> None:
         asking = np.flatnonzero(cell == c)
         found, distances[asking] = _exact(queries[asking], points[listed[c]], k)
         places[asking] = listed[c][found]
+
+    parallel.run(fill, np.unique(cell))
     return places, distances
 
 

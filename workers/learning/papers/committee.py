@@ -7,6 +7,7 @@ import numpy as np
 
 from workers.learning.features import Features, Points
 from workers.learning.labels import Labels
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import spread_sample
 from workers.learning.numerics.svm import Svm, fit_svm
 from workers.learning.papers.aspects import Aspect
@@ -75,11 +76,12 @@ class Committee:
 def fit_committee(features: Features, examples: Examples, *groups: Mapping[str, Aspect]) -> Committee:
     """Each group of aspects has an equal say. Within one, those that predict the examples better lead."""
     members, points = {}, features[examples.rows]
+
+    def fit(aspect: Aspect) -> Svm:
+        return fit_svm(aspect(points), examples.targets, examples.weights, GAMMA, PENALTY)
+
     for group in groups:
-        svms = [
-            fit_svm(aspect(points), examples.targets, examples.weights, GAMMA, PENALTY)
-            for aspect in group.values()
-        ]
+        svms = [svm for _, svm in parallel.each(fit, group.values())]
         skills = np.array([svm.skill for svm in svms])
         weights = np.exp(_SHARPNESS * (skills - skills.max()))
         weights /= weights.sum() * len(groups)

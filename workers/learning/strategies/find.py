@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
 from workers.learning.labels import Labels
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import spread_sample, squared_distances
 from workers.learning.numerics.rows import spans
 from workers.learning.strategies import auto
@@ -129,7 +130,11 @@ def _roughly(query: Query, model: _Model, found: np.ndarray) -> np.ndarray:
     )
     linear, local = np.split(slopes.astype(np.float32), [features.x.shape[1]])
     rough = np.empty(len(features), np.float32)
-    for span, x in features.x.blocks(2048):
+
+    def fill(span: slice) -> None:
+        x = features.x[span]
         rough[span] = x @ linear + _kernel(x, landmarks) @ local
+
+    for span, _ in parallel.each(fill, spans(len(rough), 2048)):
         query.progress(0.4 + 0.4 * span.stop / len(rough))
     return rough

@@ -1,0 +1,41 @@
+"""Spreads whole blocks of arithmetic over a job's threads.
+
+A host keeps BLAS to one thread. Its own threads wait for each other within every product, which makes a small
+retrain ten times slower on cores that other jobs share. Blocks wait for nobody, and spread all of the work.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Part, Result = TypeVar("Part"), TypeVar("Result")
+
+threads = 1
+"""A worker sets this as it starts."""
+_NAME = "blocks"
+
+
+def each(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[tuple[Part, Result]]:
+    """Each part with its result, in order, so that sums do not depend on the number of threads.
+
+    `work` may run on another thread: it reports no progress, and shares nothing that it writes.
+    """
+    listed = list(parts)
+    if min(threads, len(listed)) < 2 or threading.current_thread().name.startswith(_NAME):
+        yield from zip(listed, map(work, listed), strict=True)
+        return
+    pool = ThreadPoolExecutor(threads, _NAME)
+    try:
+        ahead = deque(pool.submit(work, part) for part in listed[:threads])
+        for at, part in enumerate(listed, threads):
+            ahead.extend(pool.submit(work, later) for later in listed[at : at + 1])
+            yield part, ahead.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run(work: Callable[[Part], object], parts: Iterable[Part]) -> None:
+    """For work that fills its own part of an array."""
+    deque(each(work, parts), 0)
