@@ -7,6 +7,7 @@ from scipy.linalg import inv
 
 from workers.learning.features import Features
 from workers.learning.labels import Labels
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import gaussian
 from workers.learning.numerics.rows import spans
 from workers.learning.papers.aspects import sphered
@@ -24,16 +25,16 @@ def second_opinion(
     x = sphered(features.x[trained.rows])
     flat = np.hstack([x, features.psi[trained.rows]])
 
-    def kernel(rows: np.ndarray) -> np.ndarray:
-        other = sphered(features.x[rows])
-        return gaussian(other, x, 1) + np.hstack([other, features.psi[rows]]) @ flat.T / 2
-
-    gram = kernel(trained.rows)
+    gram = gaussian(x, x, 1) + flat @ flat.T / 2
     gram[np.diag_indices_from(gram)] += _PENALTY
     inverse = inv(gram, overwrite_a=True, assume_a="pos")
     dual = inverse @ trained.targets
     yield np.searchsorted(labels.rows, trained.rows), trained.targets - dual / inverse.diagonal()[:, None]
 
-    others = np.flatnonzero(~np.isin(labels.rows, trained.rows))
-    for span in spans(len(others), 2048):
-        yield others[span], kernel(labels.rows[others[span]]) @ dual
+    others, slopes = np.flatnonzero(~np.isin(labels.rows, trained.rows)), flat.T @ dual / 2
+
+    def scores(places: np.ndarray) -> np.ndarray:
+        other = sphered(features.x[rows := labels.rows[places]])
+        return gaussian(other, x, 1) @ dual + np.hstack([other, features.psi[rows]]) @ slopes
+
+    yield from parallel.each(scores, (others[span] for span in spans(len(others), 2048)))

@@ -8,6 +8,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 Part, Result = TypeVar("Part"), TypeVar("Result")
@@ -22,16 +23,18 @@ def each(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[tupl
 
     `work` may run on another thread: it reports no progress, and shares nothing that it writes.
     """
-    listed = list(parts)
-    if min(threads, len(listed)) < 2 or threading.current_thread().name.startswith(_NAME):
-        yield from zip(listed, map(work, listed), strict=True)
+    rest = iter(parts)
+    first = list(islice(rest, threads))
+    if len(first) < 2 or threading.current_thread().name.startswith(_NAME):
+        yield from ((part, work(part)) for part in chain(first, rest))
         return
     pool = ThreadPoolExecutor(threads, _NAME)
     try:
-        ahead = deque(pool.submit(work, part) for part in listed[:threads])
-        for at, part in enumerate(listed, threads):
-            ahead.extend(pool.submit(work, later) for later in listed[at : at + 1])
-            yield part, ahead.popleft().result()
+        ahead = deque((part, pool.submit(work, part)) for part in first)
+        while ahead:
+            ahead.extend((part, pool.submit(work, part)) for part in islice(rest, 1))
+            part, future = ahead.popleft()
+            yield part, future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg.blas import strmm
 
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import squared_lengths
 from workers.learning.numerics.rows import Progress, no_progress, spans
 from workers.learning.tagging.words import Tags, blocks
@@ -88,10 +89,14 @@ def _fit(
     first = _whitener(kernel(landmarks, landmarks), _JITTER)
     gram = np.zeros((len(landmarks),) * 2, np.float32)
     moments = np.zeros((len(landmarks), CLASSES.start + classes), np.float32)
-    for span in spans(len(x), _BLOCK):
+
+    def sums(span: slice) -> tuple[np.ndarray, np.ndarray]:
         phi = _whiten(kernel(x[span], landmarks), first)
-        gram += phi.T @ phi
-        moments += phi.T @ targets(tags[span], classes)
+        return phi.T @ phi, phi.T @ targets(tags[span], classes)
+
+    for span, (squares, products) in parallel.each(sums, spans(len(x), _BLOCK)):
+        gram += squares
+        moments += products
         progress(0.7 * span.stop / len(x))
     second = _whitener(gram, RIDGE)
     solved = second @ moments

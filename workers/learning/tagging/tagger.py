@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import logistic
 from workers.learning.numerics.rows import Progress, no_progress
 from workers.learning.tagging import blend, chains, ridge
@@ -143,12 +144,16 @@ class Tagger:
         taught = {name: np.zeros((len(words), width), np.float32) for name in models}
         wanted = self.own if own is None else None
         own = np.full((len(words), width), np.nan, np.float32) if own is None else own
-        for span, x in pool.context.blocks(words) if wanted or models else ():
+
+        def fill(block: tuple[slice, np.ndarray]) -> None:
+            span, x = block
             if wanted:
                 own[span] = wanted.scores(x)
             for name, pupil in models.items():
                 columns = CLASSES.start + np.searchsorted(self.classes, pool.sources[name].classes)
                 taught[name][span, np.r_[: CLASSES.start, columns]] = pupil.scores(x)
+
+        parallel.run(fill, pool.context.blocks(words) if wanted or models else ())
         experts = [own]
         for name, scores in taught.items():
             places, marks = pool.sources[name].among(np.zeros(0, np.int64) if rows is None else rows)
