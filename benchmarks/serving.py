@@ -63,8 +63,9 @@ def settle(host: Host) -> None:
 
     def idle() -> bool:
         left = [job for status in ("queued", "running") for job in host.api.all("/v1/jobs", status=status)]
+        left = [job for job in left if (job["kind"], job["status"]) != ("purge", "queued")]
         if [(job["kind"], job["status"]) for job in left] == [("train", "queued")]:
             host.api.job(f"/v1/pools/{left[0]['pool']}/models")
-        return all(job["kind"] == "purge" and job["status"] == "queued" for job in left)
+        return not left
 
     until(idle, 1800)

@@ -187,7 +187,7 @@ def use(user: User, items: int, more: range) -> None:
         python=lambda: pool.shortlist("new", BATCH),
     )
     if user.made.has_texts and "task" not in user.made.fields:
-        with Llm(answering(lambda _: user.made.classes[0])) as llm:
+        with Llm(answering(lambda _: user.made.classes[1])) as llm:
             user.time(
                 "Ask a simulated LLM that takes no time, 100 times",
                 python=lambda: pool.ask(llm.url, "one", budget=100, key=""),
@@ -210,7 +210,6 @@ def change(user: User, more: range) -> None:
     data = user.host.folder / "data"
     user.time("Back up", cli=lambda: user.run("backup", "backup", "--data-dir", data))
     user.time("Restore", cli=lambda: user.run("restore", "backup", "--data-dir", "restored"))
-    user.time("Delete the pool", http=lambda: user.api.ok("DELETE", user.path))
 
 
 def everything(user: User, items: int, labels: int, more: range) -> None:
@@ -219,5 +218,6 @@ def everything(user: User, items: int, labels: int, more: range) -> None:
     finish(user)
     look(user, items - 1)
     export(user)
-    use(user, items, more)
     change(user, more)
+    use(user, items, more)
+    user.time("Delete the pool", http=lambda: user.api.ok("DELETE", user.path))
