@@ -36,6 +36,8 @@ class Shape:
     stored_views: dict[str, int] = field(default_factory=dict)
     words: bool = False
     """Whether each word of a text is encoded, for labels that point into it."""
+    commits: dict[str, str] = field(default_factory=dict)
+    """By model on the hub, the version that the first upload got. Pools that 0.1.0 began have none."""
 
     @classmethod
     def of(cls, features: FeatureChoice, chunk: Chunk, *, words: bool = False) -> Self:
@@ -65,6 +67,10 @@ class Shape:
         return Encoders(
             text_model=self.text_model, text_prompt=self.text_prompt, image_model=self.image_model
         )
+
+    def pinned(self, model: str) -> str:
+        """The name by which every host loads the same weights."""
+        return f"{model}@{self.commits[model]}" if model in self.commits else model
 
     @property
     def slow(self) -> bool:

@@ -114,6 +114,11 @@ def _session(
     return net.session({"patches": np.float32}, net.normalise(tokens, "layernorm"), threads=1)
 
 
+def image_model_version(model: str) -> str | None:
+    with loading(f'The image model "{model}"', _REMEDY):
+        return model_files(model).revision
+
+
 @lru_cache(maxsize=2)
 def load_image_embedder(model: str, edition: int = 2) -> ImageEmbedder:
     with loading(f'The image model "{model}"', _REMEDY):

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from huggingface_hub import constants
 from huggingface_hub.errors import CachedRepoTreeNotFoundError, HfHubHTTPError, LocalEntryNotFoundError
 
 from schemas.problem import Refusal
@@ -29,13 +30,10 @@ class ModelFiles:
     folder: Path | None
     """None for a model on the hub."""
     listed: frozenset[str] = frozenset()
+    revision: str | None = None
 
     def __contains__(self, name: str) -> bool:
         return (self.folder / name).is_file() if self.folder else name in self.listed
-
-    @property
-    def revision(self) -> str | None:
-        return None if self.folder else _downloaded(self.model)
 
     def path(self, name: str) -> Path:
         """A downloaded copy is used without asking the hub, so that a pool's vectors stay comparable."""
@@ -44,7 +42,7 @@ class ModelFiles:
         if self.folder:
             return self.folder / name
         with suppress(LocalEntryNotFoundError):
-            return Path(hub.hf_hub_download(self.model, name, local_files_only=True))
+            return Path(hub.hf_hub_download(self.model, name, revision=self.revision, local_files_only=True))
         # Asked first, since a download retries for minutes when there is no network.
         hub.get_hf_file_metadata(hub.hf_hub_url(self.model, name, revision=self.revision), timeout=_PATIENCE)
         return Path(hub.hf_hub_download(self.model, name, revision=self.revision))
@@ -55,16 +53,20 @@ class ModelFiles:
 
 
 def model_files(model: str, edition: int = 2) -> ModelFiles:
-    """A folder goes by its full path, so that no name on the hub leads to one. The first edition took any path."""
+    """A folder goes by its full path, so that no name on the hub leads to one. The first edition took any path.
+
+    A name may end in @ and a commit. Otherwise it is the version that this host has, or else the newest.
+    """
     folder = Path(model).expanduser()
     if folder.is_absolute() or (edition == 1 and folder.is_dir()):
         if not folder.is_dir():
             raise FileNotFoundError("there is no such folder")
         return ModelFiles(model, folder)
+    model, _, commit = model.partition("@")
+    revision = commit or _downloaded(model)
     with suppress(CachedRepoTreeNotFoundError):
-        return _listed(model)
+        return _listed(model, revision)
     # Only the hub's list tells a file that the model lacks from one that is not downloaded yet.
-    revision = _downloaded(model)
     try:
         hub.HfApi().model_info(model, revision=revision, timeout=_PATIENCE)
     except Exception:
@@ -75,20 +77,21 @@ def model_files(model: str, edition: int = 2) -> ModelFiles:
             or model == Settings.model_fields["text_model"].default
             or (snapshot / "config.json").exists()
         )
-        if revision is None or not whole:
+        if revision is None or not (whole and snapshot.is_dir()):
             raise
-        return ModelFiles(model, snapshot)
+        return ModelFiles(model, snapshot, revision=revision)
     with hub.utils.disable_progress_bars():
         hub.snapshot_download(model, revision=revision, allow_patterns=["config.json", "modules.json"])
-    return _listed(model)
+    return _listed(model, revision or _downloaded(model))
 
 
-def _listed(model: str) -> ModelFiles:
-    return ModelFiles(model, None, frozenset(file.path for file in hub.get_cached_repo_tree(model)))
+def _listed(model: str, revision: str | None) -> ModelFiles:
+    listed = hub.get_cached_repo_tree(model, revision=revision)
+    return ModelFiles(model, None, frozenset(file.path for file in listed), revision)
 
 
 def _cache(model: str) -> Path:
-    return Path(hub.constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
+    return Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
 
 
 def _downloaded(model: str) -> str | None:

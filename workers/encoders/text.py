@@ -171,6 +171,11 @@ def _embedder(files: ModelFiles) -> LightEmbedder | LibraryEmbedder:
         ) from None
 
 
+def text_model_version(model: str) -> str | None:
+    with loading(f'The text model "{model}"', REMEDY):
+        return model_files(model).revision
+
+
 @lru_cache(maxsize=2)
 def load_embedder(model: str, edition: int = 2) -> LightEmbedder | LibraryEmbedder:
     with loading(f'The text model "{model}"', REMEDY):

@@ -196,12 +196,15 @@ class Upload:
             self._keep_encodings_by(None)
         if shape.image:
             # Fail before the images are stored, and not after. The texts' language will choose their model.
-            encoding.load_models(self.attempt, replace(shape, text_model=None))
+            encoding.load_models(self.attempt, self._pinned(replace(shape, text_model=None)))
             checkpoint.images = checkpoint.images or blobs.reserve(self.pool.id)
             with self.attempt.staging() as db:
                 blobs.release(db, [checkpoint.images], settings().blob_grace_seconds + settings().job_seconds)
                 self.attempt.save_checkpoint(db, checkpoint)
         return shape
+
+    def _pinned(self, shape: Shape) -> Shape:
+        return shape if self.pool.shape else encoding.with_commits(self.attempt, shape)
 
     def _keep_encodings_by(self, models: dict[str, Any] | None) -> None:
         """Drop the segments of earlier attempts, unless these same models made them."""
@@ -250,8 +253,11 @@ class Upload:
         records = replaced + encoding.records_of(self.pool, sample)
         if shape.text_model and not (self.pool.shape or self.pool.features.text_model):
             shape, notes = encoding.by_language(shape, records)
-            self.shape, self.notes = shape, self.notes + notes
-        self._keep_encodings_by(shape.encoders.model_dump() | {"edition": shape.edition})
+            self.notes += notes
+        self.shape = shape = self._pinned(shape)
+        self._keep_encodings_by(
+            shape.encoders.model_dump() | {"edition": shape.edition, "commits": shape.commits}
+        )
         encoding.encode(self.attempt, shape, records, self.broken, self.attempt.stage("encoding", 0.2, 0.99))
 
     def _leave_out_broken(self) -> None:

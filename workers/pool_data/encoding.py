@@ -70,6 +70,24 @@ def by_language(shape: Shape, records: Sequence[Record]) -> tuple[Shape, list[st
     return replace(shape, text_model=None, text_prompt=None), [note]
 
 
+def with_commits(attempt: Attempt, shape: Shape) -> Shape:
+    """A new pool's shape, tied to the versions of its models that this host has or gets now."""
+
+    def look_up() -> dict[str, str]:
+        found = {}
+        if shape.image_model:
+            from workers.encoders.deep import image_model_version
+
+            found[shape.image_model] = image_model_version(shape.image_model)
+        if shape.text_model:
+            from workers.encoders.text import text_model_version
+
+            found[shape.text_model] = text_model_version(shape.text_model)
+        return {model: commit for model, commit in found.items() if commit}
+
+    return replace(shape, commits=attempt.aside(look_up))
+
+
 def load_models(attempt: Attempt, shape: Shape) -> None:
     """Aside, since they may have to be downloaded."""
 
@@ -77,15 +95,15 @@ def load_models(attempt: Attempt, shape: Shape) -> None:
         if shape.image_model:
             from workers.encoders.deep import load_image_embedder
 
-            load_image_embedder(shape.image_model, shape.edition)
+            load_image_embedder(shape.pinned(shape.image_model), shape.edition)
         if shape.text_model and shape.words:
             from workers.encoders.words import load_reader
 
-            load_reader(shape.text_model)
+            load_reader(shape.pinned(shape.text_model))
         elif shape.text_model:
             from workers.encoders.text import load_embedder
 
-            load_embedder(shape.text_model, shape.edition)
+            load_embedder(shape.pinned(shape.text_model), shape.edition)
 
     attempt.aside(load)
 
@@ -109,7 +127,11 @@ def image_views(
     from workers.encoders import deep, images
 
     fetch_image = image_fetcher(attempt.read_pool())
-    network = deep.load_image_embedder(shape.image_model, shape.edition) if shape.image_model else None
+    network = (
+        deep.load_image_embedder(shape.pinned(shape.image_model), shape.edition)
+        if shape.image_model
+        else None
+    )
 
     def encode_one(record: Record) -> tuple[dict[str, np.ndarray], Any]:
         given, blob = record.get("image"), record.get("image_blob")
@@ -141,7 +163,7 @@ def _as_chunk(shape: Shape, records: Sequence[Record]) -> Chunk:
 def words_of(attempt: Attempt, shape: Shape, texts: Sequence[str]) -> Words:
     from workers.encoders.words import encode_words
 
-    return Words(*encode_words(texts, shape.text_model, attempt.step))
+    return Words(*encode_words(texts, shape.pinned(shape.text_model), attempt.step))
 
 
 def content_of(
@@ -159,7 +181,7 @@ def content_of(
         from workers.encoders.text import embed_texts
 
         views["embedding"] = embed_texts(
-            texts, shape.text_model, shape.text_prompt, shape.edition, attempt.step
+            texts, shape.pinned(shape.text_model), shape.text_prompt, shape.edition, attempt.step
         )
     rows, digests = (np.array([record[name] for record in records]) for name in ("row", "digest"))
     return segments.Content(rows, digests, views, table_of(shape, _as_chunk(shape, records)), words)

@@ -24,7 +24,11 @@ def sentence_views(attempt: Attempt, shape: Shape, texts: Sequence[str]) -> Arra
     from workers.encoders.text import embed_texts
 
     encoding.load_models(attempt, shape)
-    return {"embedding": embed_texts(texts, shape.text_model, shape.text_prompt, shape.edition, attempt.step)}
+    return {
+        "embedding": embed_texts(
+            texts, shape.pinned(shape.text_model), shape.text_prompt, shape.edition, attempt.step
+        )
+    }
 
 
 def embed(features: learning.Features, views: Arrays, table: "pa.Table | None") -> Arrays:

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 from schemas.settings import Settings
+from service.base.images import decode
 from tests.service.ops.scenes import new_workspace
 from tests.workers.encoders.pictures import saved, stripes
 from tests.workers.encoders.test_text import exported
 from workers.encoders.deep import load_image_embedder
-from workers.encoders.images import decode
+from workers.encoders.hub import model_files
 from workers.encoders.text import embed_texts
 
 DEFAULT = Settings()
@@ -56,6 +57,11 @@ def test_the_first_upload_chooses_the_model_by_its_language_for_good(server, api
     assert DEFAULT.multilingual_model in api.result(f"{pool}/items", {"items": items(CHINESE)})["notes"][0]
     assert not api.result(f"{pool}/items", {"items": items(ENGLISH)})["notes"]
     assert api.ok("GET", pool)["encoders"]["text_model"] == DEFAULT.multilingual_model
+    [shape] = (
+        database(server).execute("SELECT shape FROM pools WHERE name = ?", [pool.split("/")[-1]]).fetchone()
+    )
+    model = DEFAULT.multilingual_model
+    assert json.loads(shape)["commits"] == {model: model_files(model).revision}
     wanted = embed_texts(ENGLISH, DEFAULT.multilingual_model)
     np.testing.assert_allclose(newest_views(server, pool)["embedding"], wanted, atol=1e-3)
 

@@ -15,6 +15,8 @@ class _Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         files, path = self.server.files, urlsplit(self.path).path
         self.server.asked.append(path)
+        commit = next((one for one in self.server.older if one in path), COMMIT)
+        files = self.server.older.get(commit, files)
         if "/resolve/" in path:
             body = files[path.split("/", 5)[5]]
         elif "/tree/" in path:
@@ -23,9 +25,9 @@ class _Hub(BaseHTTPRequestHandler):
             ]
             body = json.dumps(listed).encode()
         else:
-            body = json.dumps({"id": "some/model", "sha": COMMIT}).encode()
+            body = json.dumps({"id": "some/model", "sha": commit}).encode()
         self.send_response(self.server.status)
-        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Repo-Commit", commit)
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
@@ -40,12 +42,12 @@ class _Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    """Starts a stand-in for the hub, on which every model has the given files. The cache begins empty."""
+    """A stand-in for the hub, with an empty cache. Every model has the given files, and `older` ones by commit."""
 
     @contextmanager
-    def serving(files, status=200):
+    def serving(files, status=200, older=None):
         with ThreadingHTTPServer(("127.0.0.1", 0), _Hub) as server:
-            server.files, server.status, server.asked = files, status, []
+            server.files, server.status, server.asked, server.older = files, status, [], older or {}
             url = f"http://127.0.0.1:{server.server_port}"
             template = url + "/{repo_id}/resolve/{revision}/{filename}"
             monkeypatch.setattr(constants, "ENDPOINT", url)

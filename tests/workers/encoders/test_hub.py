@@ -53,3 +53,17 @@ def test_files_that_came_without_a_list_serve_offline(hub, tmp_path):
         model_files("some/model")
     shutil.rmtree(tmp_path / "cache/models--some--model/trees")
     assert model_files("some/model").config("config.json") == {"a": 1}
+
+
+@pytest.mark.parametrize("has_newest", [False, True])
+def test_a_commit_gives_its_own_files_whatever_is_newest(hub, has_newest):
+    old = "b" * 40
+    with hub(FILES, older={old: {"config.json": b'{"a": 0}', "1_Pooling/config.json": b"{}"}}) as server:
+        if has_newest:
+            assert model_files("some/model").config("1_Pooling/config.json") == {"b": 2}
+        for _ in range(2):
+            server.asked.clear()
+            files = model_files(f"some/model@{old}")
+            assert (files.config("config.json"), files.config("1_Pooling/config.json")) == ({"a": 0}, {})
+        assert not server.asked
+        assert model_files("some/model").config("config.json") == {"a": 1}
