@@ -10,7 +10,7 @@ from schemas.pools import Counts
 from service.base.wording import listed
 from service.catalog.pool import Pool
 from service.loop import audits, models, settling, verdicts
-from service.reports import run_reports
+from service.reports import recall_reports, run_reports
 
 _STALE = 1.25
 """A rejected run's advice holds until the labels have grown this much."""
@@ -85,6 +85,11 @@ def _advise(
     if not counts.unlabelled:
         return "done", "Every item is labelled or skipped, so you can export."
     state, advice = _learning(pool, counts, models.newest(db, pool), milestones)
+    if state == "learning" and (met := [one.class_ for one in recall_reports.listing(db, pool) if one.met]):
+        advice = (
+            f"The check of recall is met for {listed(met, 3)}, so you may stop looking. "
+            f"To label the other items too: {advice[0].lower()}{advice[1:]}"
+        )
     if run is None:
         return state, advice
     arrived = min(pool.row_count - audits.find(db, pool, run.id).end_row, counts.unlabelled)

@@ -29,6 +29,8 @@ class Screening:
             self.say("ham", batch)
             drawn += batch
         assert self.now()["met"]
+        progress = self.api.ok("GET", f"{self.pool}/progress")
+        assert progress["state"] != "learning" or "you may stop looking" in progress["advice"]
         return drawn
 
     def now(self):
