@@ -13,6 +13,7 @@ from scipy.special import expit
 
 from workers.learning.features import Features, Points
 from workers.learning.labels import Labels
+from workers.learning.numerics import parallel
 from workers.learning.numerics.linalg import softmax
 
 FOLDS = 4
@@ -68,9 +69,12 @@ def left_out(features: Features, labels: Labels, places: np.ndarray) -> np.ndarr
         np.argsort(labels.codes[places], kind="stable"),
         math.ceil(FOLDS * len(places) / len(labels)),
     )
-    for fold in (by_class[first::folds] for first in range(folds)):
+
+    def fill(fold: np.ndarray) -> None:
         run = _boost(features, labels, np.delete(np.arange(len(labels)), places[fold]), HELD_OUT_STEPS)
         scores[fold] = run.scores(features[labels.rows[places[fold]]])
+
+    parallel.run(fill, (by_class[first::folds] for first in range(folds)))
     return scores
 
 

@@ -15,7 +15,7 @@ from workers.learning.models.auto import sketch
 from workers.learning.models.base import Scorer, decisions, margins
 from workers.learning.models.panel import Blend
 from workers.learning.models.ridge import fit_ridge
-from workers.learning.numerics import coverage
+from workers.learning.numerics import coverage, parallel
 from workers.learning.numerics.linalg import spread_sample, unit
 from workers.learning.numerics.rows import spans
 from workers.learning.papers import design
@@ -87,10 +87,13 @@ def _informed(u: np.ndarray, model: informed.Informed, query: Query, rows: np.nd
     if not model.advisers and not model.words:
         return u
     doubt, heard = np.ones((2, len(rows)), np.float32)
-    for span in spans(len(rows), 2048):
+
+    def fill(span: slice) -> None:
         points = query.features[rows[span]]
         doubt[span] = 1 - 0.9 * margins(model.scores(points), query.labels.multi_label).clip(max=1)
         heard[span] = (HEARD * model.heard(points)).clip(max=1)
+
+    parallel.run(fill, spans(len(rows), 2048))
     power = DOUBT * _sharpness(query.labels) * np.maximum(model.held.advised**2, heard)
     u = u ** (1 - heard) * ((doubt / doubt.mean()) ** power).clip(1e-6)
     return u / u.mean()
@@ -105,7 +108,8 @@ def _uncertainty(model: Blend, features: Features, labels: Labels, rows: np.ndar
     share = LINEAR_SHARE / sharpness**2 if sharpness < 5 else 0
     linear = fit_ridge(itemgetter("x"), features, labels, 0.1, intercept=True) if share else None
     unsure, lagging = np.ones((2, len(rows)), np.float32)
-    for span in spans(len(rows), 2048):
+
+    def fill(span: slice) -> None:
         points = features[rows[span]]
         scores = model.scores(points)
         unsure[span] = 1 - margins(scores, labels.multi_label)
@@ -115,6 +119,8 @@ def _uncertainty(model: Blend, features: Features, labels: Labels, rows: np.ndar
                 axis=1
             )
             lagging[span] = 1 - 2 * np.where(agree, 1, -1) * margins(plain, labels.multi_label)
+
+    parallel.run(fill, spans(len(rows), 2048))
     unsure, lagging = unsure.clip(1e-3, 1), lagging.clip(1e-3, 1.5) ** 2
     unsure = (unsure / unsure.max()).clip(1e-6 ** (0.5 / sharpness)) ** (2 * sharpness)
     return (1 - share) * unsure / unsure.mean() + share * lagging / lagging.mean()
