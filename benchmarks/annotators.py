@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from benchmarks.datasets import Dataset, load, table
+from benchmarks.datasets import Dataset, load, other_classes, table
 from workers.learning.crowd import Votes, weigh
 from workers.learning.labels import Labels
 
@@ -40,8 +40,7 @@ def _real(path: Path) -> tuple[Dataset, Votes]:
 def _simulated(data: Dataset, accuracies: list[float]) -> Votes:
     rng, n, classes = np.random.default_rng(0), len(data.y), data.y.max() + 1
     given = [
-        np.where(rng.permutation(n) < a * n, data.y, (data.y + rng.integers(1, classes, n)) % classes)
-        for a in accuracies
+        np.where(rng.permutation(n) < a * n, data.y, other_classes(data.y, classes, rng)) for a in accuracies
     ]
     return Votes(
         np.tile(np.arange(n), len(given)), np.repeat(np.arange(len(given)), n), np.concatenate(given)

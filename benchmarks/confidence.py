@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks import raw
-from benchmarks.datasets import POOL, TEN, Dataset, blobs, load, table
+from benchmarks.datasets import POOL, TEN, Dataset, blobs, load, other_classes, table
 from benchmarks.knowledge import stance
 from workers.learning.labels import Labels
 from workers.learning.models import train
@@ -65,7 +65,7 @@ def _models(pool: Dataset, rng: np.random.Generator) -> Iterator[dict[str, Any]]
         ("auto", 0.2, [25, 50, 100, 250]),
         ("random", 0.2, [60, 250]),
     ):
-        given = np.where(rng.random(len(y)) < noise, (y + rng.integers(1, classes, len(y))) % classes, y)
+        given = np.where(rng.random(len(y)) < noise, other_classes(y, classes, rng), y)
         truth, free = Labels.single(np.arange(len(y)), given), np.ones(len(y), bool)
         for count in (count for count in counts if count < 0.6 * len(y)):
             while len(known := truth.take(~free)) < count:

@@ -68,6 +68,11 @@ def blobs(n: int, columns: int, classes: int, seed: int = 0, spread: float = 1.0
     return Dataset({"vector": vectors}, y)
 
 
+def other_classes(y: np.ndarray, classes: int, rng: np.random.Generator) -> np.ndarray:
+    """For each label, a wrong one at random."""
+    return (y + rng.integers(1, classes, len(y))) % classes
+
+
 def plain_features(data: Dataset, fitted: int) -> np.ndarray:
     """What peers and a user's own classifier get: at most 128 principal components of the first `fitted` rows.
 

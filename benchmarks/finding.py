@@ -11,7 +11,6 @@ import argparse
 import gzip
 import json
 import os
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -23,6 +22,7 @@ import numpy as np
 from scipy.stats import hypergeom
 
 from benchmarks.datasets import table
+from benchmarks.files import timed
 from benchmarks.screener import Screener
 from nextbatch.cli.simulation import scratch_pool
 from nextbatch.client import uploads
@@ -167,9 +167,7 @@ def timings(n: int) -> str:
             labels = Labels.single(rows, x[rows][:, 0] < 0.1)
             query = Query(features, labels, np.empty(0, np.int64), free, 100, 0, terms=words)
             select("find", query)
-            wall, processor = time.perf_counter(), time.process_time()
-            select("find", query)
-            line.append(f"{time.perf_counter() - wall:.2f} s ({time.process_time() - processor:.2f})")
+            line.append("{:.2f} s ({:.2f})".format(*timed(partial(select, "find", query))))
         lines.append(line)
     return table([f"{n:,} items: wall (processor)", "200 labels", "20,000 labels"], lines)
 

@@ -9,21 +9,18 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
 
-from benchmarks.datasets import ROUNDS, SEEDS, Dataset, blobs, load, logistic, split, table
+from benchmarks import raw
+from benchmarks.datasets import ROUNDS, SEEDS, Dataset, blobs, load, logistic, other_classes, split, table
 from benchmarks.serving import answer, save, server, settle, timed, upload
 from schemas.audits import NewAudit
-from schemas.files import ItemFileOptions
 from schemas.settings import settings
 from service.catalog.answers import UPHELD, judge
 from service.catalog.voting import Ballot
 from service.loop.audits import risk_for
-from service.tasks import named
 from tests.support.data import ids
-from workers.encoders.columns import as_table, column_views, fit_columns
 from workers.encoders.text import embed_texts
 from workers.learning.audit.freezing import freeze
 from workers.learning.audit.guarantee import Plan, Promise, plan
@@ -32,8 +29,8 @@ from workers.learning.audit.verdict import Verdict, reach, unseen_share
 from workers.learning.features import Features
 from workers.learning.labels import Labels
 from workers.learning.models import Prediction
+from workers.learning.simulation import picks
 from workers.learning.strategies import Query, select
-from workers.readers import Target, read_items
 
 TARGET, CLASS_LOSS = NewAudit().promise, NewAudit().class_loss
 PRECISE = Promise(TARGET)
@@ -89,13 +86,8 @@ class Frozen:
 
 
 def _picked(features: Features, data: Dataset, labels: int, seed: int) -> Labels:
-    free = np.ones(len(data.y), bool)
-    for number in range(ROUNDS):
-        known, none = data.truth.take(~free), np.empty(0, np.int64)
-        free[
-            select("auto", Query(features, known, none, free, labels // ROUNDS, seed * ROUNDS + number)).rows
-        ] = False
-    return data.truth.take(~free)
+    *_, last = picks(features, data.truth, "auto", rounds=ROUNDS, size=labels // ROUNDS, seed=seed)
+    return last
 
 
 @cache
@@ -141,26 +133,14 @@ def guarantee(folder: Path | None) -> str:
     )
 
 
-def _read(path: Path) -> Dataset:
-    """A labelled table, with the views that the service would give it."""
-    chunks = list(
-        read_items(path, path.name, ItemFileOptions(), Target(named("classification", False))).chunks
-    )
-    views = {name: np.concatenate([chunk.views[name] for chunk in chunks]) for name in chunks[0].views}
-    if as_table(chunks[0]) is not None:
-        cells = pa.concat_tables(map(as_table, chunks))
-        views |= column_views(fit_columns(cells), cells)
-        if "text" in cells.column_names:
-            views["embedding"] = embed_texts(cells["text"].to_pylist(), settings().text_model)
-    labels = [str(label) for chunk in chunks for label in chunk.labels or ()]
-    return Dataset(views, np.unique(labels, return_inverse=True)[1])
-
-
 def rare_classes(folder: Path | None) -> str:
     """The share of all the rare class's items that get another's automatic label."""
     lines = []
     for name in RARE_SETS if folder else ():
-        data = _read(Path(folder or "") / f"{name}.csv")
+        file = raw.read(Path(folder or "") / f"{name}.csv")
+        data = file.data(
+            **{"embedding": embed_texts(file.texts, settings().text_model)} if file.texts else {}
+        )
         features, seldom, rng = data.features(), np.bincount(data.y).argmin(), np.random.default_rng(0)
         usual, rest = np.flatnonzero(data.y != seldom), np.flatnonzero(data.y == seldom)
         weak = [np.append(rng.choice(usual, 50, replace=False), rng.choice(rest)) for _ in range(MODELS)]
@@ -237,7 +217,7 @@ def slips(folder: Path | None) -> str:
 
 
 def draw(_folder: Path | None) -> str:
-    """Seconds over HTTP, on the synthetic pool of `benchmarks.sweep` with 1,000,000 items and 500 classes."""
+    """Seconds over HTTP, on a synthetic pool with 1,000,000 items and 500 classes."""
     data = blobs(1_000_000, 64, 500)
     with server() as host:
         api = host.api
@@ -257,7 +237,7 @@ def _flips_found(data: Dataset, seed: int) -> list[float]:
     task, rng = split(data, seed), np.random.default_rng(seed)
     y, n, classes = task.pool.y.copy(), len(task.x), data.y.max() + 1
     flipped = rng.choice(n, n // 10, replace=False)
-    y[flipped] = (y[flipped] + rng.integers(1, classes, len(flipped))) % classes
+    y[flipped] = other_classes(y[flipped], classes, rng)
     y = np.unique(y, return_inverse=True)[1]
 
     tops = []

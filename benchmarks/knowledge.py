@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks import raw
-from benchmarks.datasets import SEEDS, Dataset, table
+from benchmarks.datasets import Dataset, other_classes, table
 from schemas.settings import settings
 from service.loop.audits import risk_for
 from workers.encoders.columns import column_views, fit_columns
@@ -105,7 +105,7 @@ def _simulated(pool: Texts, errors: str, seed: int) -> np.ndarray:
     which they then get: those a model learns.
     """
     rng, y, classes = np.random.default_rng(seed), pool.data.y, len(pool.classes)
-    wrong, other = rng.random(len(y)), (y + rng.integers(1, classes, len(y))) % classes
+    wrong, other = rng.random(len(y)), other_classes(y, classes, rng)
     if errors == "look-alike":
         x, own = unit(pool.features.x[:]), np.eye(classes, dtype=bool)[y]
         chances = softmax(x @ unit(own.T @ x).T / 0.1)
@@ -234,17 +234,5 @@ def ask(args: argparse.Namespace) -> str:
 PARTS = {part.__name__: part for part in (names, harm, llm, estimates, spared, ask)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, help="the files that docs/benchmarks.md names")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
-    parser.add_argument("--out", type=Path, default=Path("build/benchmarks/raw"))
-    args = parser.parse_args()
-    args.out.mkdir(parents=True, exist_ok=True)
-    for part in args.parts:
-        print(PARTS[part](args), flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    raw.run(__doc__, PARTS)

@@ -19,6 +19,7 @@ from benchmarks.datasets import (
     blobs,
     load,
     logistic,
+    other_classes,
     plain_features,
     split,
     table,
@@ -95,7 +96,10 @@ def best_peer(results: dict[str, Curves]) -> str:
 
 
 def labels_saved(our_curve: np.ndarray, peer_curve: np.ndarray) -> float:
-    """The peer's labels over ours for its best accuracy so far: the geometric mean from the third round on."""
+    """The peer's labels over ours for its best accuracy so far: the geometric mean from the third round on.
+
+    An accuracy that we never reach counts as reached in the last round, so a ratio below 1 is an upper bound.
+    """
     reached, ratios = np.maximum.accumulate(our_curve), []
     for spent, target in list(enumerate(np.maximum.accumulate(peer_curve), 1))[2:]:
         at = int(np.searchsorted(reached, target))
@@ -176,7 +180,7 @@ def plot(results: Results, sets: dict[str, Dataset], path: Path) -> None:
 def _under_noise(data: Dataset, seed: int, strategy: str) -> list[float]:
     task, rng = split(data, seed), np.random.default_rng(seed + 1000)
     features, y, classes = task.pool.features(), task.pool.y, data.y.max() + 1
-    given = np.where(rng.random(len(y)) < 0.2, (y + rng.integers(1, classes, len(y))) % classes, y)
+    given = np.where(rng.random(len(y)) < 0.2, other_classes(y, classes, rng), y)
     *_, known = picks(features, Dataset({}, given).truth, strategy, rounds=ROUNDS, size=25, seed=seed)
     rest = np.setdiff1d(np.arange(len(y)), known.rows)
     clean, sifted = Labels.single(known.rows, y[known.rows]), known.take(known.codes == y[known.rows])

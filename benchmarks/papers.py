@@ -1,7 +1,6 @@
 """MRED, MV-BMAL and SEMAL, each beside its baselines: `python -m benchmarks.papers --data FOLDER`."""
 
 import argparse
-import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from sklearn.svm import SVC
 
 from benchmarks import dense_mred, peers
 from benchmarks.datasets import ROUNDS, SEEDS, Dataset, blobs, load, plain_features, split, table
+from benchmarks.files import timed
 from workers.learning.features import Features
 from workers.learning.labels import Labels
 from workers.learning.models import MODELS, mred, predict
@@ -174,12 +174,6 @@ def semal(args: argparse.Namespace) -> str:
     return _with_mean("Precision, %", ["One RBF SVM", *SEMALS], rows)
 
 
-def _timed(work: Callable[[], object]) -> list[float]:
-    wall, cpu = time.perf_counter(), time.process_time()
-    work()
-    return [time.perf_counter() - wall, time.process_time() - cpu]
-
-
 def dense(args: argparse.Namespace) -> str:
     """A first batch of 100 from 5,000 rows, kernel included."""
     data = next(iter(load(args.data, ["usps"]).values()))
@@ -196,10 +190,10 @@ def dense(args: argparse.Namespace) -> str:
         _batch(Features(features.basis, features.arrays), empty, 100, "mred", {"solver": solver})
 
     times = {
-        "Algorithm 1 on dense matrices, 20 steps": _timed(printed),
-        "Convex solver": _timed(partial(ours, "convex")),
-        "Sequential solver": _timed(partial(ours, "sequential")),
-        "Sequential solver, preparing the pool too": _timed(
+        "Algorithm 1 on dense matrices, 20 steps": timed(printed),
+        "Convex solver": timed(partial(ours, "convex")),
+        "Sequential solver": timed(partial(ours, "sequential")),
+        "Sequential solver, preparing the pool too": timed(
             lambda: _batch(data.features(), empty, 100, "mred", {})
         ),
     }
@@ -233,7 +227,7 @@ def _large_pool(data: Dataset, known: int) -> str:
     lines = []
     for name, call in work.items():
         tracemalloc.start()
-        lines.append([name, *_timed(call), tracemalloc.get_traced_memory()[1] >> 20])
+        lines.append([name, *timed(call), tracemalloc.get_traced_memory()[1] >> 20])
         tracemalloc.stop()
     title = f"{len(features):,} items, {len(labels.classes)} classes, {known:,} labels"
     return table([title, "Seconds", "CPU seconds", "MiB beyond the features"], lines)

@@ -6,7 +6,7 @@ Files go through the service's own readers and encoders. Neural views and the pe
 import argparse
 import json
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -249,18 +249,19 @@ def emotions(args: argparse.Namespace) -> str:
 PARTS = {part.__name__: part for part in (tables, photos, languages, emotions)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run(description: str | None, parts: Mapping[str, Callable[[argparse.Namespace], str]]) -> None:
+    """The command of a benchmark on these files. They all share one cache."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, required=True, help="the files that docs/benchmarks.md names")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", nargs="+", type=int, default=SEEDS)
     parser.add_argument("--out", type=Path, default=Path("build/benchmarks/raw"))
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
     warnings.filterwarnings("ignore", "Label not")  # about classes that a peer's random labels lack
     for part in args.parts:
-        print(PARTS[part](args), flush=True)
+        print(parts[part](args), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    run(__doc__, PARTS)

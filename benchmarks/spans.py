@@ -18,6 +18,7 @@ import numpy as np
 
 from benchmarks import span_speed
 from benchmarks.datasets import table
+from benchmarks.labels import calibration_error
 from benchmarks.span_peer import WORD, Crf
 from schemas.settings import settings
 from service.loop.audits import risk_for
@@ -139,11 +140,6 @@ def times_the_words(curve: Sequence[float], goal: float) -> tuple[float, str]:
     return float(ratio), f"{ratio:.1f}×"
 
 
-def _calibration_error(confidence: np.ndarray, right: np.ndarray) -> float:
-    bins = (10 * confidence).astype(int).clip(max=9)
-    return 100 * float(np.abs(np.bincount(bins, confidence - right)).sum()) / len(right)
-
-
 def _three(values: Sequence[float] | np.ndarray) -> str:
     return " / ".join(f"{value:.1f}" for value in values[: len(POINTS)])
 
@@ -159,7 +155,7 @@ def words(sets: list[Texts], seeds: int, peers: bool) -> list[str]:
                 rest, prediction = data.rest(labelled), data.predict(labelled)
                 right = data.right(rest, prediction.spans)
                 found.append(
-                    (data.f1(rest, prediction.spans), _calibration_error(prediction.confidence, right))
+                    (data.f1(rest, prediction.spans), 100 * calibration_error(prediction.confidence, right))
                 )
         ours, errors = np.reshape(found, (seeds, len(POINTS), 2)).mean(axis=0).T
         rows.append([data.name, _three(ours), _three(errors)])
