@@ -22,6 +22,8 @@ class FileOptions(Request):
     """Between the classes in one cell, in a multi-label pool. Default: `|`, `;`, a new line, `,` or `#`."""
     missing_values: Names = []
     """Cells that stand for no label, such as `-1` or `[]`, or for a missing feature."""
+    last_seen_row: int | None = Field(None, ge=0)
+    """The last row that annotators have seen. Up to it an empty list says that nothing applies; past it, no label."""
     as_typed: bool = False
     """No spreadsheet has rewritten the ids and labels, so `1.1` is not `1.10`."""
     encoding: Text | None = None

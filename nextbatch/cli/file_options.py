@@ -35,6 +35,9 @@ class Reading:
     image_column: Annotated[str | None, _column("images' URLs or paths")] = None
     ignore_columns: Annotated[str | None, _names("Columns to leave out.")] = None
     missing_values: Annotated[str | None, _names("Cells that stand for no label or a missing number.")] = None
+    last_seen_row: Annotated[
+        int | None, typer.Option(min=0, metavar="ROW", help="Past this row, an empty list is no label.")
+    ] = None
     as_typed: Annotated[
         bool, typer.Option("--as-typed", help="No spreadsheet has rewritten ids or labels.")
     ] = False

@@ -24,7 +24,10 @@ _DELIMITERS = "\t,;"
 _SAMPLE = 2_000
 """Lines from which the columns are told."""
 _FACT = re.compile(r"#\s*(?:sent_)?(id|text)\s*=\s?(.*)")
+_SENTENCE = re.compile(r"(?:[^\W\d]+[\s:#_.-]*)?\d+(?:\.0)?")
+"""A cell that numbers a sentence, such as `7` or `Sentence: 7`."""
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_TOKENS = {"word", "words", "token", "tokens"}
 _HEADINGS = {"tag", "tags", "label", "labels", "ner", "ner_tag", "ner_tags"}
 
 
@@ -80,15 +83,30 @@ def _tag_columns(rows: list[list[str]]) -> list[int]:
     ]
 
 
-def _sample(lines: list[str], delimiters: str = _DELIMITERS) -> tuple[str, list[list[str]]]:
-    """The first delimiter that brings out tags, or else the first, and the cells of the tokens' lines."""
+def _cell(cells: list[str], at: int | None) -> str:
+    return cells[at] if at is not None and cells[at:] else ""
 
-    def rows_by(delimiter: str) -> list[list[str]]:
+
+def _sentence_column(header: list[str], rows: list[list[str]]) -> int | None:
+    """The one that numbers the sentences, on each token or only on the first."""
+    at = next((at for at, name in enumerate(header) if name.startswith("sentence")), 0)
+    marks = [_cell(row, at) for row in rows]
+    if not (marks[0] and rows[0][2:] and all(map(_SENTENCE.fullmatch, filter(None, marks)))):
+        return None
+    return at if 2 * sum(later in ("", one) for one, later in pairwise(marks)) > len(rows) else None
+
+
+def _sample(lines: list[str], delimiters: str = _DELIMITERS) -> tuple[str, list[str], list[list[str]]]:
+    """The first delimiter that brings out tags, or else the first; any columns' names; and the tokens' cells."""
+
+    def split_by(delimiter: str) -> tuple[list[str], list[list[str]]]:
         rows = [cells for line in lines if _is_token(cells := _cells(line, delimiter))]
-        return rows[1:] if rows and _is_header(rows[0]) else rows
+        if not (rows and _is_header(rows[0])):
+            return [], rows
+        return list(map(key, rows[0])) if rows[1:] and len(rows[0]) == len(rows[1]) else [], rows[1:]
 
-    delimiter = next((one for one in delimiters if _tag_columns(rows_by(one))), delimiters[0])
-    return delimiter, rows_by(delimiter)
+    delimiter = next((one for one in delimiters if _tag_columns(split_by(one)[1])), delimiters[0])
+    return delimiter, *split_by(delimiter)
 
 
 def is_conll(path: Path, suffix: str, options: FileOptions, target: Target) -> bool:
@@ -103,26 +121,30 @@ def is_conll(path: Path, suffix: str, options: FileOptions, target: Target) -> b
         has_sentences = any(not line.strip() for line in text.strip().splitlines())
         if options.delimiter or options.text_column or not has_sentences:
             return False
-    _, rows = _sample(lines, _DELIMITERS if target.task.marks_text else "\t")
+    _, header, rows = _sample(lines, _DELIMITERS if target.task.marks_text else "\t")
     if not (columns := _tag_columns(rows)):
         return False
     is_even = max(Counter(map(len, rows)).values()) > 0.8 * len(rows)
-    if not is_even or 2 * sum(" " in "".join(row) for row in rows) > len(rows):
+    group = _sentence_column(header, rows)
+    spaced = sum(any(" " in cell for at, cell in enumerate(row) if at != group) for row in rows)
+    if not is_even or 2 * spaced > len(rows):
         return False
     tags = {row[at] for row in rows for at in columns if row[at:] and row[1:]}
     return "-DOCSTART-" in text or ("O" in tags and any(tag[1:] and TAG.fullmatch(tag) for tag in tags))
 
 
-def _layout(rows: list[list[str]], options: FileOptions, notes: list[str]) -> tuple[int, int | None, bool]:
-    """The columns of the tokens and the tags, and whether the first numbers the sentences.
+def _layout(
+    header: list[str], rows: list[list[str]], options: FileOptions, notes: list[str]
+) -> tuple[int, int | None, int | None]:
+    """The columns of the tokens, the tags and the sentences' numbers.
 
-    Where it numbers the tokens, nested names follow the outer ones.
+    Where the first numbers the tokens, nested names follow the outer ones.
     """
     if not rows:
         raise Refusal("The file holds no tokens.")
     has_numbers = all(row[0].isdigit() and row[2:] for row in rows)
-    is_grouped = has_numbers and 2 * sum(one[0] == later[0] for one, later in pairwise(rows)) > len(rows)
-    is_numbered = has_numbers and not is_grouped and rows[0][0] in ("0", "1")
+    group = _sentence_column(header, rows)
+    is_numbered = has_numbers and group != 0 and rows[0][0] in ("0", "1")
     found, asked = _tag_columns(rows), (options.label_column or "").removeprefix("column_")
     if asked.isdecimal() and int(asked):
         tags = int(asked) - 1
@@ -133,12 +155,13 @@ def _layout(rows: list[list[str]], options: FileOptions, notes: list[str]) -> tu
                 f"The tags were read from column {tags + 1}. For another, set label_column to its number."
             )
     elif all(len(row) == 1 for row in rows):
-        return 0, None, False
+        return 0, None, None
     else:
         raise Refusal(
             f"No column holds tags such as O, B-PER and I-PER. A line has {quoted(' '.join(rows[0]))}."
         )
-    return int(tags == 0 or ((is_numbered or is_grouped) and tags > 1)), tags, is_grouped
+    tokens = int(tags == 0 or ((is_numbered or group == 0) and tags > 1))
+    return next((at for at, name in enumerate(header) if name in _TOKENS), tokens), tags, group
 
 
 @dataclass(frozen=True)
@@ -148,7 +171,7 @@ class _Sentences:
     delimiter: str
     tokens: int
     tags: int | None
-    is_grouped: bool
+    group: int | None
     label: str
 
     def _record(self, place: int, rows: list[list[str]], facts: dict[str, str]) -> dict[str, Any]:
@@ -195,7 +218,9 @@ class _Sentences:
                     facts |= self._fact(line, cells)
                     continue
                 is_token = _is_token(cells)
-                if rows and (not is_token or (self.is_grouped and cells[0] != rows[0][0])):
+                if rows and (
+                    not is_token or (_cell(cells, self.group) not in ("", _cell(rows[0], self.group)))
+                ):
                     yield first, self._record(first, rows, facts), size
                     rows, facts, size = [], {}, 0
                 if is_token and (first or not _is_header(cells)):
@@ -210,7 +235,7 @@ def open_conll(path: Path, options: FileOptions, target: Target) -> Table:
     report = report_on(path, options.encoding, target)
     report.update(format="conll", tokenised=True)
     with open_text(path, report["encoding"]) as file:
-        delimiter, rows = _sample(list(islice(lines_of(file), _SAMPLE)))
-    layout = _layout(rows, options, report["notes"])
+        delimiter, header, rows = _sample(list(islice(lines_of(file), _SAMPLE)))
+    layout = _layout(header, rows, options, report["notes"])
     sentences = _Sentences(path, report["encoding"], delimiter, *layout, options.label_column or "spans")
     return table_of(sentences, path.stat().st_size, report)

@@ -208,11 +208,6 @@ class LabelColumn:
             notes.append(
                 f"Read as a class: {listed(suspects)}. If that means no label, name it in missing_values."
             )
-        if counts[()] and self._table.origin not in ("batch", "export"):
-            notes.append(
-                f"Rows with no class count as labelled, with none that applies: {counts[()]:,}. If nobody has "
-                'seen them, name "[]" in missing_values.'
-            )
         notes += [
             f"{quoted(cell)} was taken for the class {quoted(name)}, as a spreadsheet saves it."
             for cell, name in self._restored.items()

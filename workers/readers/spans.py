@@ -150,7 +150,7 @@ class SpanColumn:
             target.task,
         )
         self._missing = {*map(look, options.missing_values), *_NAN}
-        self._empty = self._partial = self._ragged = 0
+        self._partial = self._ragged = 0
         self._example, self._are_labels = "", role == "label"
         self._is_exact = not table.is_guarded or isinstance(options, ItemFileOptions)
 
@@ -203,16 +203,10 @@ class SpanColumn:
                         self._example = (
                             self._example or f"{quoted(text[start:end])} in row {rows.places[index]}"
                         )
-        self._empty += labels.count([])
         return labels
 
     def finish(self) -> None:
         table = self._table
-        if self._empty and self._are_labels and not (table.origin or table.report.get("tokenised")):
-            table.notes.append(
-                f"Rows with an empty list say that their text has no spans: {self._empty:,}. If nobody has seen "
-                'them, name "[]" in missing_values.'
-            )
         if self._ragged:
             table.notes.append(
                 f"Spans that cut a word, or begin or end with a space, are kept as given: {self._ragged:,}, such as "

@@ -19,6 +19,7 @@ from service.base.wording import quoted
 from service.loop.labels import as_vote
 from service.tasks.forms import essence
 from workers.readers.dates import iso_seconds
+from workers.readers.empties import EmptyLabels
 from workers.readers.labels import label_column
 from workers.readers.table import Rows, Table, Target, may_hold, strings, values, words
 
@@ -40,6 +41,7 @@ class VoteReader:
         self.column = {role: name for name, role in roles.items()}
         label = self.column.get("label")
         self._labels = label_column(table, head, self.column, "label", options, target)
+        self._empties = EmptyLabels(table, options, target.task.marks_text)
         self._annotator: str = getattr(options, "annotator", None) or ""
         self._given: dict[tuple[str, str, float | None], tuple[int, Label | None]] = {}
         self._others = 0
@@ -81,7 +83,9 @@ class VoteReader:
         return ids
 
     def _cells(self, rows: Rows) -> list[Label | None]:
-        return self._labels.read(rows) if self._labels else [None] * len(rows.places)
+        if not self._labels:
+            return [None] * len(rows.places)
+        return self._empties.seen(self._labels.read(rows), rows.places)
 
     def marked_texts(self, rows: Rows) -> list[Marked | None]:
         return self._labels.marked_texts(rows) if self._labels else [None] * len(rows.places)
@@ -161,6 +165,7 @@ class VoteReader:
     def finish(self) -> None:
         if self._labels:
             self._labels.finish()
+            self._empties.finish()
         if self._others:
             wanted = f"{quoted(self.column['source'])} is not {quoted(_BY_PEOPLE[self._table.origin or ''])}"
             self._table.notes.append(f"Labels in rows whose {wanted} were left out: {self._others:,}.")

@@ -116,7 +116,7 @@ def test_labels_are_read_as_they_were_meant(case, file, options, labels):
 
 def test_empty_lists_are_pointed_out(case):
     said = case.add("doccano-empty-list/doccano-multi.jsonl", "--multi-label")
-    assert 'none that applies: 5. If nobody has seen them, name "[]" in --missing-values' in said
+    assert 'with no class: 5. If nobody has seen them, name "[]" in --missing-values' in said
 
 
 @pytest.mark.parametrize("file", ["brackets.csv", "doccano-hash.csv"])

@@ -300,3 +300,28 @@ def test_prodigys_texts_are_labelled_though_none_has_a_span(read, votes):
     assert read(content).labels == [[], None]
     assert [vote.label for vote in votes(content, "a.jsonl", task="spans")] == [[]]
     assert read(content.replace("ner_manual", "choice")).labels is None
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("first", ["Sentence: {}", "{}.0"])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_a_sentence_may_be_named_on_its_first_token_alone(read, delimiter, first, repeated):
+    rows = [("Sentence #", "Word", "POS", "Tag")]
+    for number, sentence in enumerate([AWKWARD, [("Hi", "O")], [("Ada", "B-per"), ("left", "O")]], 1):
+        rows += [
+            (first.format(number) if repeated or not at else "", token, "NN", tag)
+            for at, (token, tag) in enumerate(sentence)
+        ]
+    csv.writer(file := io.StringIO(), delimiter=delimiter).writerows(rows)
+    found = read(file.getvalue(), name="ner_dataset.csv")
+    assert found.texts == ['#id=5 "Ada" , " ; Rome', "Hi", "Ada left"]
+    assert found.labels[1:] == [[], [span(0, 3, "per")]]
+
+
+@pytest.mark.parametrize("order", [(3, 2, 1, 0), (0, 2, 1, 3), (4, 0, 1, 2, 3)])
+def test_a_header_tells_the_columns_of_tokens_and_sentences(read, order):
+    rows = [("Sentence #", "Word", "POS", "Tag", "")]
+    for at, (token, tag) in enumerate([("Ada", "B-PER"), *[("ran", "O")] * 5] * 2):
+        rows.append((f"Sentence: {at // 6}" * (at % 6 == 0), token, "NN", tag, str(at)))
+    found = read("".join(",".join(row[at] for at in order) + "\n" for row in rows), name="a.csv")
+    assert (found.texts, found.labels) == (["Ada" + " ran" * 5] * 2, [[span(0, 3, "PER")]] * 2)
