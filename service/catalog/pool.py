@@ -39,6 +39,8 @@ class Pool:
     first_digest: str | None
     """Of the upload whose items were numbered from 0."""
     autopilot: Autopilot | None
+    projects: dict[str, str] | None
+    """Of the tools that it has been connected to: the identity of the project behind each of their names."""
     resting: bool
     exhausted: bool
     paused: bool
@@ -75,6 +77,7 @@ class Changeable(TypedDict, total=False):
     first_file: dict[str, Any]
     first_digest: str | None
     autopilot: Autopilot | None
+    projects: dict[str, str]
     resting: bool
     exhausted: bool
     paused: bool

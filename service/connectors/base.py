@@ -112,6 +112,10 @@ class Survey:
     total: int
     sample: Sequence[ToolTask]
     notes: list[str] = field(default_factory=list)
+    identity: str | None = None
+    """Tells the project, at any address, from other servers' of its number. None where no two share a number."""
+    answers: Sequence[ToolAnswer] = ()
+    """With an `identity`: some of its oldest."""
 
 
 def origin(url: str) -> tuple[str | None, str | None, int | None] | None:

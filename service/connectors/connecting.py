@@ -15,10 +15,9 @@ from service.base.faults import Away
 from service.base.wording import listed
 from service.catalog import classes
 from service.catalog.pool import LockedPool, Pool
-from service.connectors import adopting, hints
+from service.connectors import adopting, hints, naming
 from service.connectors.base import Question, Survey, Tool
 from service.connectors.pulling import clashes, items_by_id
-from service.connectors.sync import source_of
 from service.connectors.tools import TOOLS, SyncState
 from service.outbox import destinations, events
 from service.queue import jobs
@@ -83,10 +82,10 @@ def _check_classes(pool: Pool, ours: list[str], question: Question) -> None:
         )
 
 
-def _choose_mode(db: Connection, pool: Pool, kind: str, found: Checked) -> Mode | None:
+def _choose_mode(db: Connection, pool: Pool, source: str, found: Checked) -> Mode | None:
     """None while there is no telling: then tasks become items and batches become tasks, whichever come."""
     tool, question, sample = found.tool, found.question, found.survey.sample
-    mode, mark = tool.options.mode, adopting.mark(source_of(kind, tool.project))
+    mode, mark = tool.options.mode, adopting.mark(source)
     if mode != "import" and sample and not any(task.item for task in sample):
         raise Refusal(f"the tasks have no data key {tool.id_field!r}.", "tool_mismatch", field="id_field")
     if jobs.pending(db, pool, kinds.Upload):
@@ -221,7 +220,8 @@ def connect(db: Connection, caller: Caller, pool: LockedPool, new: NewTool, foun
     tool, question, survey = found.tool, found.question, found.survey
     _refuse_rivals(db, pool, survey.link, tool)
     _take_classes(db, pool, question)
-    tool.options.mode = _choose_mode(db, pool, new.kind, found)
+    source = naming.take(db, pool, new.kind, tool.project, survey)
+    tool.options.mode = _choose_mode(db, pool, source, found)
     if tool.options.mode == "import":
         _check_content(db, pool, question)
     found_out = {"question": question.name, "title": survey.title, "link": survey.link}
@@ -240,7 +240,9 @@ def connect(db: Connection, caller: Caller, pool: LockedPool, new: NewTool, foun
         options=tool.options.model_dump(),
     )
     state = SyncState(
-        tool=tool.memory.model_dump(), hook=hints.address(added.id) if tool.calls_back else None
+        tool=tool.memory.model_dump(),
+        hook=hints.address(added.id) if tool.calls_back else None,
+        source=source,
     )
     mine = tables.destinations.c.id == added.id
     db.execute(

@@ -10,6 +10,7 @@ from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 from schemas.problem import Refusal
 from schemas.settings import settings
 from service.catalog.pool import LockedPool, Pool, load_pool, lock_pool
+from service.connectors import naming
 from service.connectors.tools import ToolConnection
 from service.store import claims
 from service.store.database import Now, write
@@ -45,17 +46,12 @@ def claim() -> ToolConnection | None:
     return ToolConnection.of(claimed) if claimed else None
 
 
-def source_of(kind: str, project: str) -> str:
-    """Begins the name of each of a project's annotators, and marks the items made from its tasks."""
-    return f"{kind}:{project}"
-
-
 class Sync:
     def __init__(self, connection: ToolConnection) -> None:
         self.connection, self.state, self.details = connection, connection.state, connection.details
         self.tool = connection.tool()
         self.mode = self.tool.options.mode
-        self.source = source_of(connection.kind, self.tool.project)
+        self.source = self.state.source or naming.plain(connection.kind, self.tool.project)
         self.its_tasks = tasks.c.destination == connection.number
         self.problem: str | None = None
         """Trouble that does not stop the sync."""

@@ -24,6 +24,8 @@ class SyncState(BaseModel):
     """The connector's own memory."""
     hook: str | None
     """The address that the tool is to call when labels change."""
+    source: str | None = None
+    """The project's name in the pool. A connection that 0.1.0 made has the plain one."""
     cursor: Any = None
     """Where the next reading starts."""
     shown: list[int] | None = [0, 0]

@@ -60,15 +60,15 @@ def find(db: Connection, caller: Caller, destination_id: str) -> Row:
 
 
 def full_url(destination: Row) -> str:
-    return f"{destination.url}?{unseal(destination.query)}" if destination.query else destination.url
+    return destination.url + unseal(destination.url_rest) if destination.url_rest else destination.url
 
 
 def shown_url(caller: Caller, destination: Row) -> str:
-    """A query may hold a token, which a key that may only read must not learn."""
+    """The rest of a URL may hold a token, which a key that may only read must not learn."""
     if caller.may("write"):
         with suppress(Refusal):
             return full_url(destination)
-    return f"{destination.url}?…" if destination.query else destination.url
+    return f"{destination.url}…" if destination.url_rest else destination.url
 
 
 def describe(caller: Caller, destination: Row) -> Destination:

@@ -20,7 +20,7 @@ from service.store.database import forget_deleted, read, write
 MARK = "sealed:"
 OWNER = 0
 """Stands for a pool's id in the blobs that hold keys."""
-COLUMNS = ("secret", "old_secret", "token", "query")
+COLUMNS = ("secret", "old_secret", "token", "url_rest")
 """Of `destinations`."""
 
 

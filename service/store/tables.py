@@ -113,6 +113,7 @@ pools = _table(
     Column("first_file", Json),
     Column("first_digest", Text),
     Column("autopilot", Json),
+    Column("projects", Json),
     _needed("resting", Boolean, False),
     _needed("exhausted", Boolean, False),
     _needed("paused", Boolean, False),
@@ -389,9 +390,7 @@ destinations = _table(
     _pool(nullable=True, index=True),
     _needed("kind", Text),
     _needed("url", Text),
-    Column(
-        "query", Text
-    ),  # of a webhook's URL, which may hold a token; sealed, like the secrets and the token
+    Column("url_rest", Text),  # the end of a webhook's URL, which may hold a token; sealed, like the secrets
     _needed("approved", Boolean),
     Column("events", Json),
     _needed("secret", Text),

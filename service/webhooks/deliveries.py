@@ -162,10 +162,37 @@ def _report(db: Connection, hook: Row, problem: str | None) -> None:
     db.execute(update(destinations).where(*news).values(problem=problem))
 
 
+def _conclude(
+    delivery: Row, hook: Row, entry: DeliveryAttempt, retry_after: float | None = None, *, made: bool = True
+) -> None:
+    """Settle the delivery by how an attempt went. One that this claim has not `made` is in the log already."""
+    status, error = entry.status_code, entry.error
+    log.info("delivery attempted", destination=hook.id, type=delivery.type, status=status, error=error)
+    wait = next_wait(delivery.failures + 1, retry_after, random.random()) if error and status != 410 else None
+    outcome = "delivered" if error is None else "failed" if wait is None else "retrying"
+    with write() as db:
+        if status == 410:
+            set_enabled(db, hook.id, False, "The receiver answered 410 Gone.")
+        else:
+            _report(db, hook, error and f"The latest attempt failed: {error}")
+        _log(db, delivery, entry.model_dump(mode="json") if made else None)
+        if wait is None:
+            _settle(db, delivery, status=outcome)
+        else:
+            again = {"failures": delivery.failures + 1, "next_attempt_at": Now() + wait}
+            _settle(db, delivery, status="pending", **again)
+        tallies.add(db, delivery.pool_id, "delivery", delivery.type, outcome, entry.seconds)
+
+
 def _attempt(delivery: Row) -> None:
     with read() as db:
         hook = db.execute(select(destinations).where(destinations.c.id == delivery.destination_id)).first()
     if hook is None:  # erased, with its deliveries
+        return
+    last = delivery.log[-1] if delivery.log else {}
+    if "hidden_until" in last and last["attempt"] == delivery.attempt - 1:
+        # It counts as any failure does, or a delivery that kills its sender would do so for ever.
+        _conclude(delivery, hook, DeliveryAttempt.model_validate(last), made=False)
         return
     started, status, error, retry_after = time.time(), None, None, None
     try:
@@ -183,28 +210,14 @@ def _attempt(delivery: Row) -> None:
     except (outbound.Unreachable, Refusal) as failure:
         error = str(failure)
     except Exception as failure:
-        if faults.transient(failure):  # no fault of this delivery, which is due again once its claim lapses
+        if faults.transient(failure):  # the delivery is due again once its claim lapses
             raise
         log.error("delivery raised", exc_info=failure)
         error = f"an internal error. The log has it under {delivery.id}"
     entry = DeliveryAttempt(
         at=started, status_code=status, error=error, seconds=round(time.time() - started, 3)
     )
-    log.info("delivery attempted", destination=hook.id, type=delivery.type, status=status, error=error)
-    wait = next_wait(delivery.failures + 1, retry_after, random.random()) if error and status != 410 else None
-    outcome = "delivered" if error is None else "failed" if wait is None else "retrying"
-    with write() as db:
-        if status == 410:
-            set_enabled(db, hook.id, False, "The receiver answered 410 Gone.")
-        else:
-            _report(db, hook, error and f"The latest attempt failed: {error}")
-        _log(db, delivery, entry.model_dump(mode="json"))
-        if wait is None:
-            _settle(db, delivery, status=outcome)
-        else:
-            again = {"failures": delivery.failures + 1, "next_attempt_at": Now() + wait}
-            _settle(db, delivery, status="pending", **again)
-        tallies.add(db, delivery.pool_id, "delivery", delivery.type, outcome, entry.seconds)
+    _conclude(delivery, hook, entry, retry_after)
 
 
 def send_due(stopping: Callable[[], bool]) -> None:
@@ -218,7 +231,7 @@ def _visible(caller: Caller) -> Select:
     query = owned.visible(deliveries, caller).join(
         destinations, destinations.c.id == deliveries.c.destination_id
     )
-    more = destinations.c.url, destinations.c.query, destinations.c.enabled
+    more = destinations.c.url, destinations.c.url_rest, destinations.c.enabled
     return query.add_columns(*more, _MOOT.label("moot"), Now().label("now")).where(
         destinations.c.kind != REMOVED
     )

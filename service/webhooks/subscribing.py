@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Row, update
 from schemas.destinations import DestinationWithSecret, NewWebhook
 from schemas.problem import Refusal
 from service.access.keys import Caller
+from service.base.addresses import split_off_token
 from service.catalog.pool import Pool
 from service.outbox import destinations
 from service.store.database import Now
@@ -23,8 +24,8 @@ def _new_secret() -> str:
 
 
 def add_webhook(db: Connection, caller: Caller, pool: Pool | None, new: NewWebhook) -> DestinationWithSecret:
-    secret, (url, _, query) = _new_secret(), str(new.url).partition("?")
-    address = {"url": url, "query": seal(db, query) if query else None}
+    secret, (url, rest) = _new_secret(), split_off_token(str(new.url))
+    address = {"url": url, "url_rest": seal(db, rest) if rest else None}
     added = destinations.add(db, caller, pool, new.kind, new, secret, events=new.events, **address)
     return DestinationWithSecret(**dict(destinations.describe(caller, added)), secret=secret)
 

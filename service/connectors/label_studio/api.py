@@ -76,7 +76,7 @@ class Api(Tool[LabelStudioOptions, Memory]):
 
     def _find_project(self) -> Json | None:
         # Without `include`, it also counts the project's tasks in several ways.
-        wanted = ",".join(("title", "label_config", "model_version", *SETTINGS))
+        wanted = ",".join(("title", "created_at", "label_config", "model_version", *SETTINGS))
         return self.call("GET", f"{self._path}/", missing_ok=True, include=wanted)
 
     @cached_property

@@ -17,8 +17,8 @@ from service.connectors.base import (
     Pick,
     Survey,
 )
-from service.connectors.label_studio.api import SETTINGS
-from service.connectors.label_studio.reading import BRIEF, Reader
+from service.connectors.label_studio.api import SETTINGS, where
+from service.connectors.label_studio.reading import BRIEF, WHOLE, Reader
 from service.connectors.label_studio.records import (
     BATCH_KEY,
     ITEM_KEY,
@@ -64,7 +64,10 @@ class LabelStudio(Reader):
         page = self._page(20, **BRIEF)
         link = f"{self.url}/projects/{self.options.project}/data"
         sample = list(map(self._task, page["tasks"]))
-        return Survey(self._project["title"], link, changes, page["total"], sample, notes)
+        annotated = self._page(50, where("total_annotations", "greater", 0), **WHOLE)["tasks"]
+        answers = [answer for task in annotated for answer in self._task(task).answers]
+        title, identity = self._project["title"], self._project["created_at"]
+        return Survey(title, link, changes, page["total"], sample, notes, identity, answers)
 
     def add(self, drafts: Sequence[Draft]) -> list[str]:
         repeated = [int(draft.like) for draft in drafts if draft.like]

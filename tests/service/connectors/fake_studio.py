@@ -52,7 +52,7 @@ class FakeStudio(Served):
             "POST /api/token/refresh": self._refresh,
             "GET /api/projects/": lambda: {"results": list(self.projects.values())},
             "POST /api/projects/": self._create,
-            "GET /api/projects/<int:project>/": lambda project: self.projects[project],
+            "GET /api/projects/<int:project>/": self._read,
             "PATCH /api/projects/<int:project>/": self._change,
             "POST /api/projects/<int:project>/import": self._import,
             "POST /api/projects/<int:project>/import/predictions": self._predict,
@@ -109,7 +109,11 @@ class FakeStudio(Served):
         return table[number]
 
     def _create(self):
-        return self._keep(self.projects, DEFAULTS | request.json)
+        return self._keep(self.projects, DEFAULTS | request.json | {"created_at": _now()})
+
+    def _read(self, project):
+        found, wanted = self.projects[project], request.args.get("include")
+        return {name: value for name, value in found.items() if not wanted or name in wanted.split(",")}
 
     def _change(self, project):
         version = request.json.get("model_version")

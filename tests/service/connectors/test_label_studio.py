@@ -1,5 +1,7 @@
 import base64
 import io
+import sqlite3
+from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -7,6 +9,7 @@ from werkzeug import Response
 from werkzeug.utils import redirect
 
 from tests.service.connectors.connected import WORDS, Connected, new_pool, texts
+from tests.service.connectors.fake_studio import FakeStudio
 from tests.service.connectors.served import Relay, Served
 from tests.service.connectors.studio import TOKEN, Project, config, result, suggestion
 from tests.support.data import ids
@@ -352,6 +355,34 @@ def test_images_are_not_written_off_while_label_studio_is_down(api, fake_studio)
     )
     with relay:
         link.wait(items=1)
+
+
+@pytest.mark.parametrize("remembered", [True, False], ids=["", "as 0.1.0 left it"])
+def test_two_servers_projects_of_one_number_keep_their_own_votes(api, host, remembered):
+    def move(link, body):
+        api.ok("DELETE", link.path)
+        if not remembered:
+            with closing(sqlite3.connect(host.folder / "data/nextbatch.db", timeout=30)) as db, db:
+                db.execute("UPDATE pools SET projects = NULL")
+        link = Connected(api, body, link.pool)
+        link.sync()
+        return link
+
+    with FakeStudio() as one, FakeStudio() as other, Relay(one.url) as moved:
+        (first, link), second = connect(api, one, 3), Project(other, TOPICS, texts(3))
+        assert (first.id, first.ids) == (second.id, second.ids)
+        a, b, c = map(str, first.ids)
+        first.admin.annotate(a, "food")
+        regretted = first.admin.annotate(b, "sport")
+        second.admin.annotate(c, "travel")
+        link.wait(labelled=2)
+        link = move(link, second.destination())
+        assert link.labels() == {a: "food", b: "sport", c: "travel"}
+        first.admin.ok("DELETE", f"/api/annotations/{regretted}/")
+        link = move(link, first.destination(url=moved.url))
+        assert link.labels() == {a: "food", c: "travel"}
+        names = {one["name"] for one in api.all(f"{link.pool}/annotators")}
+        assert names == {"label-studio:1:1", "label-studio:1-2:1"}
 
 
 def test_connecting_again_catches_up_with_what_changed_meanwhile(api, fake_studio):

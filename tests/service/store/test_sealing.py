@@ -13,7 +13,7 @@ from tests.support.servers import KEY, Api, Host
 pytestmark = slow.BREAKS
 
 NEW, OLD = "a-new-made-up-key-of-some-length", "an-old-made-up-key-of-some-length"
-HOOK = "http://127.0.0.1:9/hook?token=made-up-token"
+HOOK = "http://127.0.0.1:9/hook/T01/1made-up-token?token=made-up-token"
 
 
 def host(folder, **settings):
@@ -39,7 +39,7 @@ def test_secrets_are_sealed_private_and_survive_a_change_of_key_and_a_restore(tm
         with host(first) as made:
             secret = made.api.ok("POST", "/v1/destinations", {"url": HOOK})["secret"]
             reader = Api(made.url, made.api.ok("POST", "/v1/keys", {"role": "read"})["key"])
-            assert reader.all("/v1/destinations")[0]["url"] == "http://127.0.0.1:9/hook?…"
+            assert reader.all("/v1/destinations")[0]["url"] == "http://127.0.0.1:9/hook/…"
             succeeds(made, "backup", tmp_path / "plain")
     finally:
         os.umask(umask)

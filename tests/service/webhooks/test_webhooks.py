@@ -13,7 +13,7 @@ from schemas.settings import settings as service_settings
 from service.base import outbound
 from service.webhooks.deliveries import WAITS, next_wait
 from tests.support.data import blobs, npz
-from tests.support.servers import until
+from tests.support.servers import Api, until
 
 
 @pytest.fixture
@@ -163,3 +163,27 @@ def test_no_retry_after_header_shortens_a_wait_or_stretches_it_past_a_day(failur
 def test_retries_go_on_for_three_days():
     assert sum(next_wait(failures, None, 0) for failures in range(1, len(WAITS) + 1)) >= 3 * 24 * 3600
     assert next_wait(len(WAITS) + 1, None, 0) is None
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("/hooks/labels", "/hooks/labels"),
+        ("/api/v2/next-batch/notify.php", "/api/v2/next-batch/notify.php"),
+        ("/hook?token=abc", "/hook?…"),
+        ("/services/T0MADEUP/B0MADEUP/madeUpTokenOfTwentyFourCh", "/services/…"),
+        ("/hooks/catch/123456/madeup/", "/hooks/catch/…"),
+        ("/webhook/abcdefab-1234-4abc-8abc-abcdefabcdef?x=1", "/webhook/…"),
+        ("/madeuptokenofnothingbutletters", "/…"),
+        ("/trigger/labels/with/key/madeup-token", "/trigger/labels/with/key/…"),
+    ],
+)
+def test_what_may_be_a_token_reaches_the_receiver_and_no_read_key(api, receiver, path, shown):
+    pool, origin = api.new_pool(blobs(9)[0]), receiver.url.removesuffix("/hook")
+    hook = api.ok("POST", f"{pool}/destinations", {"url": origin + path, "events": ["batch.ready"]})
+    api.result(f"{pool}/batches", {"size": 2})
+    sent = delivery(api, hook, "delivered")
+    assert (receiver.calls[0].path, hook["url"], sent["url"]) == (path, origin + path, origin + path)
+    reader = Api(api.url, api.ok("POST", "/v1/keys", {"role": "read"})["key"])
+    for where in (f"/v1/destinations/{hook['id']}", f"/v1/deliveries/{sent['id']}"):
+        assert reader.ok("GET", where)["url"] == origin + shown

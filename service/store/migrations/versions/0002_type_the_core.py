@@ -6,6 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from service.base.addresses import split_off_token
+
 revision = "0002"
 down_revision = "0001"
 
@@ -56,9 +58,9 @@ def _job(job: Any) -> dict[str, Any]:
 
 
 def _webhook(hook: Any) -> dict[str, Any]:
-    """The host that starts next seals the query, along with the secrets."""
-    url, _, query = hook.url.partition("?")
-    return {"url": url, "query": query} if query else {}
+    """The host that starts next seals the rest, along with the secrets."""
+    url, rest = split_off_token(hook.url)
+    return {"url": url, "url_rest": rest} if rest else {}
 
 
 def _studio(tool: Any) -> dict[str, Any]:
@@ -269,6 +271,7 @@ def upgrade() -> None:
     op.execute("UPDATE pools SET task = 'multi-label' WHERE multi_label")
     op.drop_column("pools", "multi_label")
     _add_required("pools", "held_open", sa.Integer(), "0")
+    op.add_column("pools", sa.Column("projects", sa.JSON(none_as_null=True), nullable=True))
     _add_required("keys", "generated", sa.Boolean(), "0")
     with op.batch_alter_table("tallies") as tallies:
         tallies.alter_column("workspace_id", nullable=True)
@@ -283,8 +286,8 @@ def upgrade() -> None:
     op.add_column("blobs", sa.Column("content", sa.LargeBinary(), nullable=True))
     _knowledge()
     _add_required("votes", "ground_truth", sa.Boolean(), "0")
-    op.add_column("destinations", sa.Column("query", sa.Text(), nullable=True))
-    _rewrite("destinations", "kind = 'webhook'", _webhook, url=sa.Text(), query=sa.Text())
+    op.add_column("destinations", sa.Column("url_rest", sa.Text(), nullable=True))
+    _rewrite("destinations", "kind = 'webhook'", _webhook, url=sa.Text(), url_rest=sa.Text())
     _add_required("jobs", "queued_at", sa.Double(), "0")
     op.add_column("batches", sa.Column("annotator", sa.Text(), nullable=True))
     for table in ("jobs", "destinations"):
