@@ -2,17 +2,16 @@
 
 python -m benchmarks.sweep [POOL...] [--database sqlite] [--out FOLDER]
 
-The pools are made up: see pools.py. Each figure is one run. The table gives a feature's slowest interface, less the
-time that the command takes to start. Every interface's own time is printed on the way, and saved in the folder.
+The pools are made up: see pools.py. Each figure is one run. The table gives a feature's fastest and slowest
+interface. Every interface's own time is printed on the way, and saved in the folder.
 """
 
 import argparse
 import json
 from pathlib import Path
-from statistics import median
 
 from benchmarks.datasets import table
-from benchmarks.serving import server, timed
+from benchmarks.serving import server
 from benchmarks.sweep.features import everything
 from benchmarks.sweep.pools import POOLS
 from benchmarks.sweep.user import User
@@ -23,15 +22,15 @@ def sweep(name: str, database: str) -> dict[str, dict[str, float]]:
     more = range(items, items + max(items // 100, 3))
     with server(database) as host:
         user = User(host, make(more.stop, classes), name)
-        start = median(timed(lambda: user.run("status"))[0] for _ in range(3))
         everything(user, items, labels, more)
-    return {"The command's start": {"": start}} | user.times
+    return user.times
 
 
-def slowest(times: dict[str, dict[str, float]], feature: str) -> str:
-    start = times["The command's start"][""]
-    waits = [wait - start * (interface == "cli") for interface, wait in times.get(feature, {}).items()]
-    return f"{max(*waits, 0):.2f}" if waits else ""
+def spread(waits: dict[str, float]) -> str:
+    ends = (min(waits.values()), max(waits.values())) if waits else ()
+    return "–".join(
+        dict.fromkeys(f"{wait:.{2 if wait < 0.095 else 1 if wait < 9.95 else 0}f}" for wait in ends)
+    )
 
 
 def main() -> None:
@@ -40,14 +39,15 @@ def main() -> None:
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
-    found = {name: sweep(name, options.database) for name in options.pools}
+    found = {}
+    for name in options.pools:
+        found[name] = sweep(name, options.database)
+        if options.out:
+            options.out.mkdir(parents=True, exist_ok=True)
+            (options.out / f"sweep-{name}.json").write_text(json.dumps(found[name], indent=1))
     features = dict.fromkeys(feature for times in found.values() for feature in times)
-    rows = [(feature, *(slowest(times, feature) for times in found.values())) for feature in features]
+    rows = [(feature, *(spread(times.get(feature, {})) for times in found.values())) for feature in features]
     print(table(["Seconds", *found], rows))
-    if options.out:
-        options.out.mkdir(parents=True, exist_ok=True)
-        for name, times in found.items():
-            (options.out / f"sweep-{name}.json").write_text(json.dumps(times, indent=1))
 
 
 if __name__ == "__main__":
