@@ -70,7 +70,7 @@ class Shape:
 
     def pinned(self, model: str) -> str:
         """The name by which every host loads the same weights."""
-        return f"{model}@{self.commits[model]}" if model in self.commits else model
+        return f"{model.partition('@')[0]}@{self.commits[model]}" if model in self.commits else model
 
     @property
     def slow(self) -> bool:

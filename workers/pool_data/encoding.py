@@ -163,8 +163,7 @@ def _as_chunk(shape: Shape, records: Sequence[Record]) -> Chunk:
 def words_of(attempt: Attempt, shape: Shape, texts: Sequence[str]) -> Words:
     from workers.encoders.words import encode_words
 
-    assert shape.text_model
-    return Words(*encode_words(texts, shape.pinned(shape.text_model), attempt.step))
+    return Words(*encode_words(texts, shape.text_model and shape.pinned(shape.text_model), attempt.step))
 
 
 def content_of(
