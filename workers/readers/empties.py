@@ -14,8 +14,10 @@ from workers.readers.table import Table
 
 _CHANCE_AT_AN_END, _CHANCE_WITHIN = 1e-4, 1e-12
 """A run that is less likely is refused. Within a file, one document's sentences make long runs of their own."""
-_ALL = 50
-"""So many empty labels are refused in a file that has no others, and so nothing to judge them by."""
+_DOCCANOS = "Comments"
+"""A field of every row that doccano exports."""
+_SHORTEST, _ALL = 10, 50
+"""The shortest run that is refused; and the same in a file that has no other labels to judge it by."""
 
 
 @dataclass
@@ -57,14 +59,17 @@ class EmptyLabels:
             return self._current if self._empty >= _ALL else None
         bounds = [(run, _CHANCE_AT_AN_END) for run in (self._current, self._opening)]
         bounds.append((self._longest, _CHANCE_WITHIN / (self._others + 1)))
-        return next((run for run, least in bounds if self._chance(run) < least), None)
+        return next(
+            (run for run, least in bounds if run.length >= _SHORTEST and self._chance(run) < least), None
+        )
 
     def finish(self) -> None:
         """Files of a known origin, and those of tags, have no empty label for what nobody has seen."""
         if not self._empty or self._table.origin or "tokenised" in self._table.report:
             return
         meaning = "no spans" if self._marks_text else "no class"
-        if run := self._implausible():
+        # Any other file may be sorted, or answer a ranked batch.
+        if _DOCCANOS in self._table.names and (run := self._implausible()):
             if run is self._current:
                 unseen = "set last_seen_row to the last row that was seen, or to 0 for none"
             else:

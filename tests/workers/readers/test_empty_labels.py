@@ -62,3 +62,15 @@ def test_scattered_empty_labels_are_real_however_many(labels, share):
 def test_one_document_without_labels_among_others_is_real(labels):
     pattern = "x-" * 200 + "-" * 30 + "x-" * 200
     assert labels(pattern) == pattern
+
+
+def test_a_few_empty_labels_at_the_end_are_real(labels):
+    pattern = "x" * 300 + "--"
+    assert labels(pattern) == pattern
+
+
+@pytest.mark.parametrize("positives", [0, 40])
+def test_a_sorted_table_is_not_taken_for_an_unfinished_export(votes, positives):
+    content = "id,label\n" + "".join(f"{at},{'bug' if at < positives else '[]'}\n" for at in range(100))
+    found = [vote.label for vote in votes(content, "sorted.csv", multi_label=True)]
+    assert found == [["bug"]] * positives + [[]] * (100 - positives)
