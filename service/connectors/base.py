@@ -112,10 +112,8 @@ class Survey:
     total: int
     sample: Sequence[ToolTask]
     notes: list[str] = field(default_factory=list)
-    identity: str | None = None
-    """Tells the project, at any address, from other servers' of its number. None where no two share a number."""
     answers: Sequence[ToolAnswer] = ()
-    """With an `identity`: some of its oldest."""
+    """Where the tool has an `identity`: some of its oldest."""
 
 
 def origin(url: str) -> tuple[str | None, str | None, int | None] | None:
@@ -150,6 +148,10 @@ class Tool(ABC, Generic[Options, Memory]):
         self.warning: str | None = None
         """Something that it had to leave out."""
         self.seconds = 120
+
+    def identity(self) -> str | None:
+        """Tells the project, at any address, from other servers' of its number. None where no two share a number."""
+        return None
 
     @abstractmethod
     def credentials(self) -> dict[str, str]:

@@ -220,7 +220,7 @@ def connect(db: Connection, caller: Caller, pool: LockedPool, new: NewTool, foun
     tool, question, survey = found.tool, found.question, found.survey
     _refuse_rivals(db, pool, survey.link, tool)
     _take_classes(db, pool, question)
-    source = naming.take(db, pool, new.kind, tool.project, survey)
+    source = naming.take(db, pool, new.kind, tool, survey)
     tool.options.mode = _choose_mode(db, pool, source, found)
     if tool.options.mode == "import":
         _check_content(db, pool, question)

@@ -8,7 +8,7 @@ from itertools import count
 from sqlalchemy import BigInteger, Connection, func, select
 
 from service.catalog.pool import LockedPool
-from service.connectors.base import Survey
+from service.connectors.base import Survey, Tool
 from service.store.tables import annotators, votes
 
 
@@ -30,15 +30,20 @@ def _has_anothers_votes(db: Connection, pool: LockedPool, name: str, survey: Sur
     return not db.scalar(cast.where(func.round(votes.c.at * 1e6).cast(BigInteger).in_(moments)))
 
 
-def take(db: Connection, pool: LockedPool, kind: str, project: str, survey: Survey) -> str:
+def remember(db: Connection, pool: LockedPool, name: str, kind: str, tool: Tool) -> None:
+    if identity := tool.identity():
+        pool.update(db, projects=(pool.projects or {}) | {name: f"{plain(kind, tool.project)} {identity}"})
+
+
+def take(db: Connection, pool: LockedPool, kind: str, tool: Tool, survey: Survey) -> str:
     """The name that the project has had in this pool, or else the first that is free."""
-    first, taken = plain(kind, project), pool.projects or {}
-    if survey.identity is None:
+    first, taken = plain(kind, tool.project), pool.projects or {}
+    if tool.identity() is None:
         return first
-    identity = f"{first} {survey.identity}"
+    identity = f"{first} {tool.identity()}"
     if known := next((name for name in taken if taken[name] == identity), None):
         return known
     names = (f"{first}-{number}" if number > 1 else first for number in count(1))
     name = next(one for one in names if one not in taken and not _has_anothers_votes(db, pool, one, survey))
-    pool.update(db, projects=taken | {name: identity})
+    remember(db, pool, name, kind, tool)
     return name

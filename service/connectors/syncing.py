@@ -16,7 +16,7 @@ from service.base.faults import Away
 from service.base.logs import log
 from service.catalog import annotators
 from service.catalog.items import ids_of
-from service.connectors import hints, mirror, predicted, pushing
+from service.connectors import hints, mirror, naming, predicted, pushing
 from service.connectors.pulling import pull
 from service.connectors.sync import Sync, claim
 from service.connectors.tools import ToolConnection
@@ -107,6 +107,8 @@ def _leave(sync: Sync) -> None:
         if sync.connection.pool_id and sync.details.tasks is not None:
             with suppress(Refusal):  # the last labels are welcome, but a broken config must not hold us here
                 pull(sync)
+                with sync.locked() as (db, pool):  # a connection that 0.1.0 made is not on record
+                    naming.remember(db, pool, sync.source, sync.connection.kind, sync.tool)
         sync.tool.restore(sync.state.hook)
     _free_items_without_tasks(sync)
     delete_gradually(tasks, sync.its_tasks)

@@ -66,8 +66,10 @@ class LabelStudio(Reader):
         sample = list(map(self._task, page["tasks"]))
         annotated = self._page(50, where("total_annotations", "greater", 0), **WHOLE)["tasks"]
         answers = [answer for task in annotated for answer in self._task(task).answers]
-        title, identity = self._project["title"], self._project["created_at"]
-        return Survey(title, link, changes, page["total"], sample, notes, identity, answers)
+        return Survey(self._project["title"], link, changes, page["total"], sample, notes, answers)
+
+    def identity(self) -> str:
+        return self._project["created_at"]
 
     def add(self, drafts: Sequence[Draft]) -> list[str]:
         repeated = [int(draft.like) for draft in drafts if draft.like]

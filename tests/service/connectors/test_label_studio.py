@@ -385,10 +385,14 @@ def test_two_servers_projects_of_one_number_keep_their_own_votes(api, host, reme
         assert names == {"label-studio:1:1", "label-studio:1-2:1"}
 
 
-def test_connecting_again_catches_up_with_what_changed_meanwhile(api, fake_studio):
+@pytest.mark.parametrize("on_record", [True, False], ids=["", "as 0.1.0 connected it"])
+def test_connecting_again_catches_up_with_what_changed_meanwhile(api, host, fake_studio, on_record):
     project, link = connect(api, fake_studio, 3)
     annotation = project.admin.annotate(project.ids[0], "food")
     link.wait(labelled=1)
+    if not on_record:
+        with closing(sqlite3.connect(host.folder / "data/nextbatch.db", timeout=30)) as db, db:
+            db.execute("UPDATE pools SET projects = NULL")
     api.ok("DELETE", link.path)
     project.admin.ok("DELETE", f"/api/annotations/{annotation}/")
     project.admin.ok("PATCH", f"/api/tasks/{project.ids[1]}/", {"data": {"text": "new words"}})
