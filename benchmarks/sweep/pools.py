@@ -116,7 +116,6 @@ POOLS: dict[str, tuple[Callable[[int, int], Made], int, int, int]] = {
     "lexical": (partial(texts, text="lexical"), 200_000, 50, 5000),
     "table": (table, 200_000, 5, 5000),
     "tags": (tags, 200_000, 30, 5000),
-    "large": (vectors, 1_000_000, 10, 500),
-    "largest": (vectors, 1_000_000, 500, 50_000),
+    "large": (vectors, 1_000_000, 500, 50_000),
 }
 """What makes each, and its items, classes and labels."""
