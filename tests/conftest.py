@@ -1,3 +1,4 @@
+import os
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -8,6 +9,8 @@ import pytest
 from tests.support.environments import ROOT, uv
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, database
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as on a host: the test processes share the cores
 
 SHARE_SERVERS = ("tests/service/connectors/", "tests/service/ops/")
 """Each folder's tests stay in one process, since their servers are slow to start. So do any other file's."""

@@ -4,9 +4,11 @@ import tomllib
 from pathlib import Path
 from zipfile import ZipFile
 
+from tests.support import slow
 from tests.support.environments import ROOT, uv
 
 
+@slow.INSTALLS
 def test_the_whole_distribution_holds_the_client_s_files_and_the_models_under_both_names(
     client_wheel, tmp_path
 ):

@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import slow
+
+pytestmark = slow.CHECKER
+
 PROGRAM = """
 from sqlalchemy import Connection
 

@@ -4,6 +4,7 @@ import pytest
 
 BREAKS = pytest.mark.slow("kill, stall, overload or restart servers of their own")
 CLUSTER = pytest.mark.slow("start several hosts, with PostgreSQL, Redis and S3")
-INSTALLS = pytest.mark.slow("install a release or a package in a new environment")
+INSTALLS = pytest.mark.slow("build or install packages, or download a large model")
 BROWSER = pytest.mark.slow("drive a browser")
-MANY = pytest.mark.slow("play through long or generated histories")
+MANY = pytest.mark.slow("play through long histories, simulations or generated requests")
+CHECKER = pytest.mark.slow("run the type checker")

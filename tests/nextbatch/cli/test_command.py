@@ -15,6 +15,7 @@ from nextbatch.cli.commands import serve
 from schemas import files
 from service.outbox import broker
 from tests.nextbatch.cli.files import read_rows, write_points
+from tests.support import slow
 from tests.support.servers import NEXTBATCH
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -69,6 +70,7 @@ def test_a_host_that_cannot_start_says_why_in_one_line(arguments, settings, code
     assert ended.returncode == code
 
 
+@slow.MANY
 def test_simulate_writes_curves_and_touches_no_real_database():
     write_points("points.csv", 200, labelled=True, classes=8)
     arguments = (

@@ -10,6 +10,7 @@ from nextbatch.client.errors import Error
 from nextbatch.client.span_prompts import located
 from tests.nextbatch.cli.files import read_rows
 from tests.nextbatch.cli.test_command import run
+from tests.support import slow
 from tests.support.llm import Llm, answering, completion, text_of
 from tests.support.marked import AWKWARD, marked, sentences, span
 
@@ -132,6 +133,7 @@ def test_a_quoted_phrase_is_found_in_order_and_as_a_whole_word():
     assert found == [span(5, 7, "A"), span(9, 11, "B"), span(13, 14, "C")]
 
 
+@slow.MANY
 def test_simulate_pays_by_the_word_and_ends_with_every_span_right(offline):
     write("in.jsonl", ({"text": text, "spans": spans} for text, spans in TRUTH.items()))
     ended = run("simulate", "in.jsonl", "--lexical", "--size=80", "--repeats=1", "--json")

@@ -12,6 +12,7 @@ import pytest
 from standardwebhooks import Webhook
 
 from nextbatch.demo.receiver import Receiver
+from tests.support import slow
 from tests.support.servers import NEXTBATCH, Api, until
 
 pytestmark = pytest.mark.usefixtures("offline")
@@ -56,6 +57,7 @@ def test_the_demo_beats_random_picks_and_stays_until_ctrl_c_whatever_the_user_s_
     assert [path.name for path in tmp_path.iterdir()] == ["service.py"]
 
 
+@slow.BREAKS
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_demo_that_is_stopped_as_it_starts_leaves_nothing_behind(tmp_path, scratch, number):
     with start_demo(scratch) as demo:

@@ -78,8 +78,8 @@ def replaced(value, fields):
     }
 
 
-def test_the_document_is_openapi_3_1(scene):
-    served = scene.api.ok("GET", "/openapi.json")
+def test_the_document_is_openapi_3_1(hosts):
+    served = hosts("sqlite").api.ok("GET", "/openapi.json")
     OpenAPIV31SpecValidator(served).validate()
     assert served["openapi"].startswith("3.1.") and served["paths"].keys() == document()["paths"].keys()
 

@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support import slow
 from tests.support.data import blobs
 from tests.support.servers import Api
 
 AT = "2020-01-01T00:00:00Z"
 
 
+@slow.MANY
 @pytest.mark.parametrize("odd", [0.03, 0.4])
 def test_each_post_gets_the_answer_and_the_effect_that_it_would_get_alone(api, odd):
     items, truth = blobs(400)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.service.console.visitor import Visitor
 from tests.service.ops.scenes import new_workspace, png, scrape
+from tests.support import slow
 from tests.support.receiver import Receiver
 from tests.support.servers import Host, until
 
@@ -45,6 +46,7 @@ def test_the_console_has_the_same_limits_and_a_rate_of_its_own(strict):
     until(lambda: "MAX_RATE" in visitor.get("/destinations").text, 20)
 
 
+@slow.BREAKS
 def test_a_workspaces_hung_receivers_take_only_their_share_of_the_threads(hosts, receiver):
     (_, noisy), (_, quiet), let_go = (
         new_workspace(hosts("sqlite")),
@@ -67,6 +69,7 @@ def test_a_workspaces_hung_receivers_take_only_their_share_of_the_threads(hosts,
     assert sending <= 8 and untried
 
 
+@slow.BREAKS
 def test_uploads_that_wait_for_a_hung_image_host_hold_no_slot(server):
     (_, noisy), (_, quiet), let_go, asked = (
         new_workspace(server),

@@ -18,6 +18,7 @@ def nextbatch(host, *arguments):
     return subprocess.run([NEXTBATCH, *arguments], env=environment, capture_output=True, text=True, input="")
 
 
+@slow.MANY
 def test_two_annotators_are_served_in_our_order_over_three_refills(api, host, studio):
     truth = texts(1000)
     project = Project(studio, TOPICS, truth)

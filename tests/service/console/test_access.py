@@ -12,6 +12,7 @@ from flask import Flask
 from service import app
 from service.console.routing import blueprint
 from tests.service.console.visitor import Page, Visitor, new_key, page_of
+from tests.support import slow
 from tests.support.data import blobs
 from tests.support.receiver import Receiver
 from tests.support.servers import KEY, Api, Host, until
@@ -105,6 +106,7 @@ def test_a_session_ends_with_its_key_its_time_or_a_sign_out(server, api):
     assert not any(visitor.signed_in() for visitor in (revoked, expired, leaving, copy))
 
 
+@slow.BREAKS
 def test_hosts_of_one_installation_share_a_session_and_others_keep_theirs(server, visitor, tmp_path):
     broker = f"redis+socket://{tmp_path}/unused"
     shared = f"sqlite:///{server.folder}/data/nextbatch.db"

@@ -11,6 +11,7 @@ import pytest
 from schemas.settings import Settings
 from service.base.images import decode
 from tests.service.ops.scenes import new_workspace
+from tests.support import slow
 from tests.workers.encoders.pictures import saved, stripes
 from tests.workers.encoders.test_text import exported
 from workers.encoders.deep import load_image_embedder
@@ -51,6 +52,7 @@ def newest_views(server, pool):
     return {name.removeprefix("view:"): np.load(folder / f"{at}.npy") for at, name in enumerate(names)}
 
 
+@slow.INSTALLS
 def test_the_first_upload_chooses_the_model_by_its_language_for_good(server, api):
     pool = api.new_pool()
     assert api.ok("GET", pool)["encoders"] is None

@@ -5,6 +5,7 @@ import pytest
 
 from schemas.audits import RISK
 from service.loop.audits import risk_for
+from tests.support import slow
 from tests.support.data import blobs, export, ids, label
 from tests.support.servers import until
 
@@ -147,6 +148,7 @@ def test_second_opinions_are_blind_and_overturn_only_by_a_majority(api, audited)
     assert api.post(path, json={}).json()["code"] == "nothing_to_audit"
 
 
+@slow.MANY
 def test_asking_until_the_audit_passes_is_not_possible(api, audited):
     pool, truth, batch = audited
     label(api, pool, answers := slipped(truth, slips := ids(batch)[:14]), ids(batch))
@@ -185,6 +187,7 @@ def test_labels_given_during_the_audit_leave_no_promise_about_the_rest(api, audi
     ]
 
 
+@slow.MANY
 def test_new_arrivals_get_an_audit_and_a_risk_of_their_own_at_a_size_that_fits(api, audited):
     pool, truth, batch = audited
     label(api, pool, dict.fromkeys(truth, "class 0"), ids(batch)[:30])

@@ -3,7 +3,10 @@
 import pytest
 
 from tests.service.loop.test_auto_labels import judged, slipped
+from tests.support import slow
 from tests.support.data import blobs, ids, label
+
+pytestmark = slow.MANY
 
 
 def opened(api, n, known, **options):

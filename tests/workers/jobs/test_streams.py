@@ -8,10 +8,13 @@ from sqlalchemy import func, select
 from schemas.settings import settings
 from service.store import tables
 from service.store.database import read
+from tests.support import slow
 from tests.support.data import blobs
 from tests.support.spans import corpus, document
 from tests.support.store import make_pool, work_off
 from workers.pool_data import streaming, upkeep
+
+pytestmark = slow.MANY
 
 ITEMS, TRUTH = blobs(500)
 

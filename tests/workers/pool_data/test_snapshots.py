@@ -4,10 +4,13 @@ import random
 
 import pytest
 
+from tests.support import slow
 from tests.support.data import blobs
 from tests.support.spans import corpus
 from tests.support.store import make_pool, work_off
 from workers.pool_data import snapshots
+
+pytestmark = slow.MANY
 
 POOL = "/v1/pools/p"
 

@@ -6,6 +6,7 @@ from operator import itemgetter
 import numpy as np
 import pytest
 
+from tests.support import slow
 from tests.workers.learning.pools import AWKWARD, clustered, clusters, first, tagged
 from workers.learning.features import Features, embed, prepare
 from workers.learning.labels import Labels
@@ -58,6 +59,7 @@ def test_a_small_class_is_not_given_half_of_the_pool(kind):
     assert np.mean(checked(kind, features, first(24, wanted)).codes) < 0.17
 
 
+@slow.MANY
 @every_model
 def test_a_thousand_classes_with_one_label_each_train(kind):
     features, y = clustered(1200, 1000, spread=0.05)

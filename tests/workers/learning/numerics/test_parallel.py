@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.datasets import blobs
+from tests.support import slow
 from workers.learning.labels import Labels
 from workers.learning.models import predict
 from workers.learning.numerics import parallel
@@ -37,6 +38,7 @@ def test_work_within_work_stays_on_its_thread_and_an_error_leaves_no_thread_behi
     assert set(threading.enumerate()) <= before
 
 
+@slow.MANY
 @pytest.mark.parametrize("kind", ["auto", "semal"])
 def test_predictions_do_not_depend_on_the_threads(monkeypatch, kind):
     data, found = blobs(9000, 8, 3), []

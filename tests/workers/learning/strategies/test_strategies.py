@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from tests.support import slow
 from tests.workers.learning.pools import AWKWARD, NO_LABELS, clustered, clusters, first, query, tagged
 from workers.learning.features import prepare
 from workers.learning.labels import Labels
@@ -149,6 +150,7 @@ def test_auto_needs_fewer_labels_than_random_picks():
     assert accuracy("auto") > accuracy("random") + 0.1
 
 
+@slow.MANY
 @pytest.mark.parametrize("truth", [first, tagged])
 @pytest.mark.parametrize("labelled", [600, 1200])
 def test_auto_spends_later_batches_on_rows_that_the_model_gets_wrong(truth, labelled):
