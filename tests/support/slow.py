@@ -8,3 +8,4 @@ INSTALLS = pytest.mark.slow("build or install packages, or download a large mode
 BROWSER = pytest.mark.slow("drive a browser")
 MANY = pytest.mark.slow("play through long histories, simulations or generated requests")
 CHECKER = pytest.mark.slow("run the type checker")
+POLLS = pytest.mark.slow("wait for many polls of an annotation tool")

@@ -13,6 +13,8 @@ from tests.service.connectors.fake_studio import FakeStudio
 from tests.service.connectors.served import Relay, Served
 from tests.service.connectors.studio import TOKEN, Project, config, result, suggestion
 from tests.support import slow
+
+pytestmark = slow.POLLS
 from tests.support.data import ids
 from tests.support.servers import Api, until
 
@@ -97,7 +99,6 @@ def test_several_choices_aliases_controls_and_annotators(api, studio):
     assert len(link.item(shared)["votes"]) == 3 and link.item(shared)["dispute"] == "settled"
 
 
-@slow.MANY
 def test_a_large_project_is_ranked_and_its_added_edited_and_deleted_tasks_are_followed(api, studio):
     project, link = connect(api, studio, 3100)
     assert ids(link.batch(1)) == [str(project.admin.next_task(project)["id"])]
