@@ -27,6 +27,7 @@ from tests.support.servers import Host
 from workers.learning.labels import Labels
 from workers.learning.models import predict
 from workers.learning.numerics.rows import spans
+from workers.learning.strategies import Query, select
 
 BATCH, KNOWN = 100, 500
 STRATEGIES = ("auto", "mred", "mv-bmal", "margin", "random")
@@ -78,6 +79,14 @@ def peer_query(name: str, x: np.ndarray, y: np.ndarray, repeats: int) -> float:
     return min(waits)
 
 
+def in_process(data: Dataset) -> float:
+    """The median wait for `auto` when it is called as the peers are, on one thread."""
+    labels = Labels.single(np.arange(KNOWN), data.y[:KNOWN])
+    query = Query(data.features(), labels, np.empty(0, np.int64), np.arange(len(data.y)) >= KNOWN, BATCH, 0)
+    with threadpool_limits(1):
+        return statistics.median(timed(lambda: select("auto", query))[0] for _ in range(9))
+
+
 def against_peers(data: Dataset) -> str:
     with server() as host:
         first_batch(host, blobs(2000, 128, 3))  # a running server has its libraries loaded, as the peers do
@@ -87,11 +96,12 @@ def against_peers(data: Dataset) -> str:
         warm = warm_batch(host, pool, data.y, picked, "auto", 7)
     x = plain_features(data, len(data.y))
     theirs = {
-        name: peer_query(name, x, data.y, 5 if name == "margin" else 1)
+        name: peer_query(name, x, data.y, 9 if name == "margin" else 1)
         for name in ("margin", "typiclust", "badge")
     }
     rows = [
         ("Nextbatch `auto`, warm", f"{warm:.3f}", "1"),
+        ("Nextbatch `auto`, in process", f"{(own := in_process(data)):.3f}", f"{own / warm:.1f}"),
         ("Nextbatch, upload to first batch", f"{first:.1f}", ""),
     ]
     rows += [
@@ -141,7 +151,8 @@ def many_classes(n: int, known: int) -> str:
         data = blobs(n, 64, classes)
         retrain = partial(predict, "auto", data.features(), Labels.single(np.arange(known), data.y[:known]))
         began = time.process_time()
-        retrain()
+        with threadpool_limits(1):
+            retrain()
         rows.append([f"{classes:,} classes", time.process_time() - began])
     return table([f"Retraining {n:,} items on {known:,} labels", "Processor seconds"], rows)
 

@@ -13,10 +13,10 @@ from tests.service.connectors.fake_studio import FakeStudio
 from tests.service.connectors.served import Relay, Served
 from tests.service.connectors.studio import TOKEN, Project, config, result, suggestion
 from tests.support import slow
-
-pytestmark = slow.POLLS
 from tests.support.data import ids
 from tests.support.servers import Api, until
+
+pytestmark = slow.POLLS
 
 TOPICS = config(*WORDS)
 PICTURES = config("red", "blue", subject='<Image name="item" value="$image"/>')
