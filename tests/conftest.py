@@ -25,8 +25,11 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         file = item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(next(filter(file.startswith, SHARE_SERVERS), file)))
+        if not item.nodeid.endswith(item.name):  # Schemathesis gives all its tests one id
+            item._id = item.parent.id.child(item.name)
         if (slow := item.get_closest_marker("slow")) and not config.getoption("--all"):
             item.add_marker(pytest.mark.skip(f"slow, as they {slow.args[0]}; ARGS=--all runs them"))
+    assert len({item.nodeid for item in items}) == len(items), "xdist runs only one of the tests with an id"
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -29,14 +29,9 @@ from tests.support.servers import Host, database, until
 create_app()
 EXAMPLES = int(os.environ.get("TEST_FUZZ_EXAMPLES", 8))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
-
-
-@pytest.fixture
-def schema():
-    made = schemathesis.openapi.from_dict(document())
-    made.config.seed = 0
-    made.config.phases.coverage.enabled = "TEST_FUZZ_EXAMPLES" in os.environ
-    return made
+schema = schemathesis.openapi.from_dict(document())
+schema.config.seed = 0
+schema.config.phases.coverage.enabled = "TEST_FUZZ_EXAMPLES" in os.environ
 
 
 @pytest.fixture(scope="module")
@@ -95,8 +90,7 @@ def test_each_body_has_an_example_that_is_valid(route):
 
 
 @slow.MANY
-@pytest.mark.timeout(1800)
-@schemathesis.pytest.from_fixture("schema").parametrize()  # subtests: as tests, all would have one id
+@schema.parametrize()
 @settings(
     max_examples=EXAMPLES,
     derandomize=True,

@@ -109,9 +109,10 @@ def test_a_session_ends_with_its_key_its_time_or_a_sign_out(server, api):
 @slow.BREAKS
 def test_hosts_of_one_installation_share_a_session_and_others_keep_theirs(server, visitor, tmp_path):
     broker = f"redis+socket://{tmp_path}/unused"
-    shared = f"sqlite:///{server.folder}/data/nextbatch.db"
+    data = server.folder / "data"
+    shared = {"DATABASE_URL": f"sqlite:///{data}/nextbatch.db", "BLOB_URL": f"file://{data}/blobs"}
     with (
-        Host(tmp_path / "twin", "api", BROKER_URL=broker, DATABASE_URL=shared) as twin,
+        Host(tmp_path / "twin", "api", BROKER_URL=broker, **shared) as twin,
         Host(tmp_path / "other", "api", BROKER_URL=broker) as other,
     ):
         form = visitor.open("/")
