@@ -30,17 +30,20 @@ def _has_anothers_votes(db: Connection, pool: LockedPool, name: str, survey: Sur
     return not db.scalar(cast.where(func.round(votes.c.at * 1e6).cast(BigInteger).in_(moments)))
 
 
+def _identity(kind: str, tool: Tool) -> str | None:
+    return f"{plain(kind, tool.project)} {own}" if (own := tool.identity()) else None
+
+
 def remember(db: Connection, pool: LockedPool, name: str, kind: str, tool: Tool) -> None:
-    if identity := tool.identity():
-        pool.update(db, projects=(pool.projects or {}) | {name: f"{plain(kind, tool.project)} {identity}"})
+    if identity := _identity(kind, tool):
+        pool.update(db, projects=(pool.projects or {}) | {name: identity})
 
 
 def take(db: Connection, pool: LockedPool, kind: str, tool: Tool, survey: Survey) -> str:
     """The name that the project has had in this pool, or else the first that is free."""
     first, taken = plain(kind, tool.project), pool.projects or {}
-    if tool.identity() is None:
+    if (identity := _identity(kind, tool)) is None:
         return first
-    identity = f"{first} {tool.identity()}"
     if known := next((name for name in taken if taken[name] == identity), None):
         return known
     names = (f"{first}-{number}" if number > 1 else first for number in count(1))
