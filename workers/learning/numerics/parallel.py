@@ -1,7 +1,7 @@
 """Spreads whole blocks of arithmetic over a job's threads.
 
 A host keeps BLAS to one thread. Its own threads wait for each other within every product, which makes a small
-retrain ten times slower on cores that other jobs share. Blocks wait for nobody, and spread all of the work.
+retrain ten times slower on cores that other jobs share. Blocks do not wait for each other.
 """
 
 import threading
